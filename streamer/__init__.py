@@ -1,0 +1,1 @@
+"""Streaming traffic forecasts and bandwidth grants."""

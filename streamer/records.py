@@ -1,0 +1,71 @@
+"""What passes between the parts: samples in, advice out. Imports nothing from the rest of the package.
+
+Times are integer microseconds since 1970, and mark the start of an interval. NaN is a missing value.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+State = Literal["warming", "ready", "fallback"]
+
+LEVELS = (0.10, 0.50, 0.90, 0.99)
+LEVEL_NAMES = ("q10", "q50", "q90", "q99")
+LARGEST_VALUE = 1e18
+
+
+class InputError(ValueError):
+    """The user's record, file or setting is at fault. The message names the cause and is fit to show."""
+
+
+class Frame(NamedTuple):
+    """One interval of one group. `source` is the driver's own, and comes back with a rejection."""
+
+    group: str
+    time: int
+    series: Sequence[str]
+    value: Array  # float64 [series]
+    backlog: Array | None = None  # float64 [series]
+    source: Any = None
+
+
+class Sample(NamedTuple):
+    """One interval of one series. With no group, the series is a group of its own."""
+
+    group: str | None
+    time: int
+    series: str
+    value: float
+    backlog: float | None = None
+    source: Any = None
+
+
+class Advice(NamedTuple):
+    """A group's forecasts and grants. Step k, from 1, covers the interval at `based_on + k * interval`."""
+
+    group: str
+    based_on: int
+    interval: int
+    state: State
+    series: Sequence[str]
+    value: Array  # float64 [series], the arrivals at `based_on`
+    quantiles: Array  # float32 [series, step, level]
+    grant: Array  # [series, step]: int64 bytes on a PON port, float32 for a cell
+    members: Array  # float32 [model, series, step, level], in the order of `Engine.models`
+
+
+class Rejection(NamedTuple):
+    """Input that changed nothing. `reason` is one of a few words, fit for a metric's label."""
+
+    source: Any
+    reason: str
+    message: str
+
+
+class Saved(NamedTuple):
+    """A part's whole state: plain JSON data and named arrays."""
+
+    meta: dict[str, Any]
+    arrays: dict[str, Array]

@@ -1,0 +1,1 @@
+"""Kafka, wire formats, snapshots, metrics and the trainer process: the live driver of the engine."""
