@@ -1,0 +1,48 @@
+"""The options of every command that reads a table: `backtest`, `replay` and `simulate --trace`."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "time": {"metavar": "COL", "help": "Column of times, or DATE+TIME for two.  [default: time]"},
+    "series": {"metavar": "COL", "help": "Column of series names, or A+B to join some.  [default: series]"},
+    "value": {"metavar": "COL", "help": "Column of values, or of packet sizes.  [default: value]"},
+    "wide": {"is_flag": True, "help": "Each column of numbers is a series."},
+    "packets": {"is_flag": True, "help": "Rows are packets: add their sizes up in each interval."},
+    "interval": {"metavar": "DURATION", "help": "Such as 2ms or 15min.  [default: from the times]"},
+    "timezone": {"metavar": "ZONE", "help": "Local zone, such as Europe/Berlin.  [default: UTC]"},
+    "date_order": {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "For dates such as 11/03/2026."},
+    "time_format": {"metavar": "FORMAT", "help": "For other spellings of time, such as '%Y.%j %H'."},
+    "time_unit": {"type": click.Choice(["s", "ms", "us", "ns"]), "help": "For times that are numbers."},
+    "time_marks": {
+        "type": click.Choice(["start", "end"]),
+        "help": "Which edge of its interval a time is.  [default: start]",
+    },
+    "decimal": {"type": click.Choice(["point", "comma"]), "help": "Decimal mark, for values such as 1,234."},
+    "missing": {"metavar": "WORD", "multiple": True, "help": "One more word or number that means no value."},
+    "duplicates": {
+        "type": click.Choice(["last", "sum", "mean"]),
+        "help": "What to keep when a series has different values in one interval.",
+    },
+    "separator": {"metavar": "CHAR", "help": "Between a text file's columns.  [default: from the file]"},
+    "encoding": {"metavar": "NAME", "help": "Of a text file.  [default: utf-8]"},
+    "sheet": {"metavar": "NAME", "help": "Of a workbook.  [default: the one with a table of times]"},
+}
+
+
+def table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options, and hand them to `command` as one argument, `table: TableOptions`."""
+
+    @wraps(command)
+    def gather(**arguments: Any) -> None:
+        from streamer.evaluation.tables.options import TableOptions
+
+        given = {name: value for name in _OPTIONS if (value := arguments.pop(name))}
+        command(table=TableOptions.parse(**given), **arguments)
+
+    for name, details in reversed(_OPTIONS.items()):
+        gather = click.option(f"--{name.replace('_', '-')}", **details)(gather)
+    return gather

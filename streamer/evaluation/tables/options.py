@@ -1,0 +1,70 @@
+"""What a user can say about a table. Each field is also an option of the commands that read one."""
+
+import codecs
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import ValidationError, field_validator
+
+from streamer.records import InputError
+from streamer.settings import Duration, Section
+
+
+class TableOptions(Section):
+    """None means that the table itself must settle the matter, or the reader refuses it."""
+
+    time: str | None = None
+    series: str | None = None
+    value: str | None = None
+    wide: bool = False
+    packets: bool = False
+    interval: Duration | None = None
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    time_format: str | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_marks: Literal["start", "end"] = "start"
+    decimal: Literal["point", "comma"] | None = None
+    missing: tuple[str, ...] = ()
+    duplicates: Literal["last", "sum", "mean"] | None = None
+    separator: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    @classmethod
+    def parse(cls, **options: Any) -> Self:
+        """Validate a user's options; a mistake is an `InputError` that names the option."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            option = str(problem["loc"][0]).replace("_", "-")
+            raise InputError(f"--{option}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin or UTC") from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"{name!r} is not an encoding; write one such as cp1252, gbk or utf-16"
+            ) from None
+        return codecs.lookup(name).name
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        if text is not None:
+            text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+            if len(text) != 1 or not text.isascii() or text in '"\r\n':
+                raise ValueError("write one ASCII character, or the word tab or space")
+        return text
