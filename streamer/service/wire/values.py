@@ -1,0 +1,98 @@
+"""Strict readers of the JSON values in a record. Each raises InputError, naming the field."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from streamer.records import Array, InputError
+
+LONGEST_NAME = 256
+
+_NUMBER_OR_NULL = frozenset({int, float, type(None)})
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_YEAR_2000, _YEAR_2200 = 946_684_800, 7_258_118_400
+
+
+def show(value: Any) -> str:
+    """A value as a message may quote it: short, on one line, control characters escaped."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return repr(value[:60] + "..." if isinstance(value, str) and len(value) > 60 else value)
+
+
+def read_name(value: Any, field: str) -> str:
+    if type(value) is not str or not 0 < len(value) <= LONGEST_NAME:
+        raise InputError(f"{field} must be text of 1 to {LONGEST_NAME} characters, not {show(value)}")
+    return value
+
+
+def read_names(values: list[Any], field: str) -> list[str]:
+    try:
+        "".join(values)  # the quickest proof that all are text
+        if all(values) and len(max(values, key=len)) <= LONGEST_NAME:
+            return values
+    except TypeError:
+        pass
+    return [read_name(value, f"each name in {field}") for value in values]
+
+
+def read_number(value: Any, field: str) -> float:
+    """Null is a missing value."""
+    if type(value) not in _NUMBER_OR_NULL:
+        raise InputError(f"{field} must be a number or null, not {show(value)}")
+    return np.nan if value is None else float(value)
+
+
+def read_numbers(values: Any, field: str, count: int) -> Array:
+    if type(values) is not list:
+        raise InputError(f"{field} must be a list, as series is, not {show(values)}")
+    if len(values) != count:
+        raise InputError(f"{field} has {len(values)} entries, but series has {count}")
+    if not _NUMBER_OR_NULL.issuperset(map(type, values)):
+        for value in values:
+            read_number(value, f"each entry of {field}")
+    return np.fromiter(values, np.float64, count)
+
+
+def read_time(value: Any, field: str, unit: str) -> int:
+    """Microseconds since 1970, from a count of `unit` or from ISO 8601 text."""
+    if type(value) is str:
+        if not (value.isascii() and value.isdigit() and 8 < len(value) <= 20):
+            return _read_iso_time(value, field)
+        value = int(value)
+    if type(value) not in (int, float):
+        raise InputError(f"{field} must be {_UNIT_NAMES[unit]} since 1970 or ISO 8601, not {show(value)}")
+    scale = _PER_SECOND[unit]
+    if not _YEAR_2000 * scale <= value < _YEAR_2200 * scale:
+        _refuse_odd_time(value, field, unit)
+    return value * 10**6 // scale if type(value) is int else round(value * (10**6 / scale))
+
+
+def _refuse_odd_time(value: float, field: str, unit: str) -> None:
+    """Lets a time before 2000 pass, as an old trace has, unless another unit explains it."""
+    for other, scale in _PER_SECOND.items():
+        if _YEAR_2000 * scale <= value < _YEAR_2200 * scale:
+            raise InputError(
+                f"{field} {value} looks like {_UNIT_NAMES[other]}, but is read as {_UNIT_NAMES[unit]}: "
+                f'set input.time_unit = "{other}"'
+            )
+    if not 0 <= value < _YEAR_2200 * _PER_SECOND[unit]:
+        raise InputError(f"{field} {value} is not between 1970 and 2200 in {_UNIT_NAMES[unit]}")
+
+
+def _read_iso_time(text: str, field: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{field} {show(text)} is not ISO 8601, such as 2026-01-01T10:00:00Z") from None
+    if moment.tzinfo is None:
+        raise InputError(f"{field} {show(text)} has no time zone: end it with Z or an offset such as +01:00")
+    microseconds = (moment - _EPOCH) // timedelta(microseconds=1)
+    if not 0 <= microseconds < _YEAR_2200 * 10**6:
+        raise InputError(f"{field} {show(text)} is not between 1970 and 2200")
+    return microseconds
