@@ -14,6 +14,7 @@ State = Literal["warming", "ready", "fallback"]
 LEVELS = (0.10, 0.50, 0.90, 0.99)
 LEVEL_NAMES = ("q10", "q50", "q90", "q99")
 LARGEST_VALUE = 1e18
+LONGEST_HORIZON = 168
 
 
 class InputError(ValueError):

@@ -1,0 +1,21 @@
+"""Arrivals from an OLT that reports bytes sent: those only echo our grants, so add the change in backlog."""
+
+import numpy as np
+
+from streamer.engine.history import NEVER
+from streamer.models.columns import Column, Columns
+from streamer.records import Array
+
+
+class Arrivals:
+    def __init__(self) -> None:
+        self.state = Columns({}, slot=Column((), np.int64, NEVER), backlogs=Column((2,), np.float64, np.nan))
+
+    def derive(self, rows: Array, slot: int, sent: Array, backlog: Array) -> Array:
+        """Where the backlog before is not known, as after a gap, it is taken to be unchanged."""
+        slots, backlogs = self.state["slot"], self.state["backlogs"]
+        ahead = slot - slots[rows]
+        before = np.where(ahead == 1, backlogs[rows, 1], np.where(ahead == 0, backlogs[rows, 0], np.nan))
+        newest = np.isfinite(sent) & (ahead >= 0)
+        slots[rows[newest]], backlogs[rows[newest]] = slot, np.column_stack([before, backlog])[newest]
+        return np.maximum(sent + np.nan_to_num(backlog - before), 0)

@@ -1,0 +1,67 @@
+"""What the engine refuses, and the words that it uses."""
+
+from typing import Any
+
+import numpy as np
+
+from streamer.models.compiled import kernel
+from streamer.records import LARGEST_VALUE, Array, Frame, Rejection, Sample
+
+_LATEST = 253_402_300_800 * 10**6  # the year 10000
+
+
+class Refusal(Exception):
+    """Raised with a `Rejection`'s reason and message."""
+
+
+class Sources(list[Any]):
+    """The source of a frame that was gathered from samples: theirs."""
+
+
+def rejections(item: Frame | Sample, reason: str, message: str) -> list[Rejection]:
+    sources = item.source if isinstance(item.source, Sources) else [item.source]
+    return [Rejection(source, reason, message) for source in sources]
+
+
+def check_sample(sample: Sample) -> None:
+    _check_time(sample.time)
+    for field, value in (("value", sample.value), ("backlog", sample.backlog or 0)):
+        if value < 0 or value > LARGEST_VALUE:
+            raise _bad_value(field, sample.series, value)
+
+
+def check_frame(frame: Frame, needs_backlog: bool) -> bool:
+    """Whether any value is known."""
+    _check_time(frame.time)
+    count = len(frame.series)
+    if not count or len(frame.value) != count or (frame.backlog is not None and len(frame.backlog) != count):
+        raise Refusal("bad_shape", "a frame needs at least one series, and one value and backlog for each")
+    known = _count_known(frame.value)
+    if known < 0:
+        raise _bad_value("value", frame.series[~known], frame.value[~known])
+    if frame.backlog is None:
+        if needs_backlog and known:
+            raise Refusal("no_backlog", 'with value_is = "sent", every sample needs a backlog')
+    elif (bad := _count_known(frame.backlog)) < 0:
+        raise _bad_value("backlog", frame.series[~bad], frame.backlog[~bad])
+    return known > 0
+
+
+def _check_time(time: int) -> None:
+    if not -_LATEST < time < _LATEST:
+        raise Refusal("wild_time", "the time lies beyond the year 9999; times are microseconds since 1970")
+
+
+def _bad_value(field: str, series: str, value: float) -> Refusal:
+    return Refusal("bad_value", f"the {field} of {series!r} is {value:g}, outside 0 to {LARGEST_VALUE:g}")
+
+
+@kernel
+def _count_known(values: Array) -> int:
+    """Or, if a value is out of range, the complement of its index."""
+    known = 0
+    for i in range(len(values)):
+        if values[i] < 0 or values[i] > LARGEST_VALUE:
+            return ~i
+        known += not np.isnan(values[i])
+    return known

@@ -1,0 +1,42 @@
+"""The engine's settings. The pipeline decides the defaults."""
+
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from streamer.allocator import GrantSettings
+from streamer.models.catalog import ModelSettings
+from streamer.records import LONGEST_HORIZON
+from streamer.settings import DAY, Duration
+
+_DEFAULTS = {"pon": {"interval": "2ms", "horizon": 2}, "cell": {"interval": "1h", "horizon": 10}}
+
+
+class EngineSettings(ModelSettings):
+    pipeline: Literal["pon", "cell"] = "pon"
+    interval: Duration = Field(default=0, le=366 * DAY)
+    horizon: int = Field(default=0, ge=1, le=LONGEST_HORIZON)
+    timezone: str = "UTC"
+    value_is: Literal["arrived", "sent"] = "arrived"
+    training: bool = True
+    idle: Duration | None = None  # by default a minute, or the history's length if that is longer
+    max_group_series: int = Field(default=1024, ge=1)
+    max_series: int = Field(default=200_000, ge=1)
+    grants: GrantSettings = GrantSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pipeline_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return _DEFAULTS.get(str(given.get("pipeline", "pon")), {}) | given
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("not a time zone; write an IANA name such as Europe/Berlin") from None
+        return name

@@ -1,0 +1,33 @@
+"""The engine with its training run inline, for drivers that have no second process."""
+
+from collections.abc import Iterable
+
+from streamer.engine import Engine, EngineSettings
+from streamer.engine.core import Outcome
+from streamer.learning import learn
+from streamer.models.lessons import Update
+from streamer.records import Frame, Sample
+from streamer.settings import SECOND
+
+
+class OfflineEngine:
+    """A job's result is adopted half a second of traffic later, and at least one interval, as in the service."""
+
+    def __init__(self, settings: EngineSettings) -> None:
+        self.engine = Engine(settings)
+        self._delay = min(max(SECOND // 2 // settings.interval, 1), self.engine.timescale.period)
+        self._update: Update | None = None
+        self._due = 0
+
+    def observe(self, items: Iterable[Frame | Sample]) -> Outcome:
+        """Give one interval a call, of any number of groups."""
+        outcome = self.engine.observe(items)
+        if self._update and self.engine.tick >= self._due:
+            self.engine.adopt(self._update)
+            self._update = None
+        if not self._update and (job := self.engine.training_job()):
+            self._update, self._due = learn(job), self.engine.tick + self._delay
+        return outcome
+
+    def flush(self) -> Outcome:
+        return self.engine.flush()

@@ -1,0 +1,47 @@
+"""History in, the network's training examples out."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from streamer.models.lstm.features import Layout, describe
+from streamer.models.timescale import Timescale
+from streamer.records import Array
+
+_STEPS = 3  # of the horizon, for each series
+
+
+class Examples(NamedTuple):
+    """Positions in time order, one series after another: `Features`, and what then came."""
+
+    inputs: Any
+    signals: Any
+    anchors: Any
+    target: Any  # [position, step], in the network's units
+    zero: Any  # [position, step], where no traffic lies in those units
+    weight: Any  # [position, step], 0 where the target is unknown
+
+
+def examples(timescale: Timescale, series: Array, origins: range, rng: np.random.Generator) -> Examples:
+    """Forecasts from `origins` of one warped series, each from the context that serving would have had."""
+    layout, horizon = Layout.of(timescale), timescale.horizon
+    later = rng.choice(np.arange(2, horizon + 1), min(_STEPS, horizon) - 1, replace=False)
+    steps = np.concatenate([[1], later]).astype(np.int64)
+    padded = np.pad(series, (timescale.context - 1, horizon), constant_values=np.nan)
+    contexts = sliding_window_view(padded, timescale.context)[origins.start : origins.stop].copy()
+    timescale.tame(contexts)
+    tracker, rows = np.zeros((1, layout.tracker), np.float32), np.zeros(len(contexts), np.int64)
+    features = describe(timescale, layout, contexts, steps, tracker, rows, np.isfinite(contexts[:, -1]))
+
+    truth = padded[np.array(origins)[:, None] + timescale.context - 1 + steps]
+    base, unit = features.placing[..., 0], features.placing[..., 1]
+    usable = np.isfinite(truth) & (unit > 1e-18)
+    unit = np.where(usable, unit, np.float32(1))
+    target = np.clip(np.nan_to_num(truth - base) / unit, -1e3, 1e3)
+    return Examples(*features[:3], target, np.maximum(-base / unit, -1e3), usable.astype(np.float32))
+
+
+def joined(parts: Iterable[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))

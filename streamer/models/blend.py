@@ -1,0 +1,218 @@
+"""One forecast from several: score what is due, drop what diverged, weigh by recent loss, and calibrate.
+
+The last member is the baseline, which cannot diverge. Up to three steps are scored, as probes; each
+other step uses the weights and calibration of the nearest probe.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.models.columns import Column, Columns
+from streamer.models.compiled import kernel
+from streamer.models.timescale import Timescale
+from streamer.records import LEVELS, Array
+
+F = np.float32
+_LEVELS = tuple(map(F, LEVELS))
+FAULTS = ("not_finite", "runaway")
+WARMING = 1  # in a series' flags; bit m + 1 is set when member m diverged
+_RUNAWAY = 30  # times the series' largest warped value
+_NEVER = np.iinfo(np.int64).min
+
+
+class Score(NamedTuple):
+    """Sums over step-1 forecasts whose truth has come. Divide by `count` for means."""
+
+    count: float  # type: ignore[assignment]
+    actual: float
+    absolute_error: float
+    pinball: float
+    covered: tuple[float, ...]
+    weight: float
+
+
+class Blend:
+    def __init__(self, timescale: Timescale, members: tuple[str, ...], alone: bool) -> None:
+        """If `alone`, the first member has all the weight for as long as it is sound."""
+        horizon, count, levels = timescale.horizon, len(members), len(LEVELS)
+        self._members, self._probes = members, np.unique([1, round(horizon**0.5), horizon])
+        self._nearest = np.abs(np.log(np.arange(1, horizon + 1)[:, None] / self._probes)).argmin(axis=1)
+        memory, pace = (336, 0.02) if timescale.day else (1024, 0.02)
+        self._tuning = np.array([timescale.root, timescale.warm_up, alone, 1 / memory, pace], F)
+        probes = len(self._probes)
+        self.state = Columns(
+            {"horizon": horizon, "models": list(members)},
+            {"sums": np.zeros((count + 1, 5 + levels)), "faults": np.zeros((count, len(FAULTS)), np.int64)},
+            peak=Column((), F),
+            losses=Column((probes, count), F),
+            stretch=Column((probes, levels), F, 1),
+            due=Column((probes, horizon), np.int64, _NEVER),
+            pending=Column((probes, horizon, count + 1, levels), F),
+        )
+
+    def combine(
+        self, members: Array, warped: Array, rows: Array, slots: Array, fresh: Array, ages: Array
+    ) -> tuple[Array, Array | None]:
+        """Quantiles [series, step, level], and the series' flags unless all are clear.
+
+        `members[member, series, step, level]` comes warped, and is left unwarped, ordered and finite.
+        """
+        quantiles, flags = np.empty(members.shape[1:], F), np.empty(len(rows), np.uint8)
+        flagged = _combine(
+            *self.state.arrays.values(),
+            *self.state.shared.values(),
+            *(self._tuning, self._probes, self._nearest),
+            *(members, warped, rows, slots, fresh, ages, quantiles, flags),
+        )
+        return quantiles, flags if flagged else None
+
+    def scores(self) -> dict[str, Score]:
+        sums = zip((*self._members, "blend"), self.state.shared["sums"].tolist(), strict=True)
+        return {name: Score(row[0], row[1], row[2], row[3], tuple(row[5:]), row[4]) for name, row in sums}
+
+    def faults(self) -> dict[tuple[str, str], int]:
+        counts = zip(self._members[:-1], self.state.shared["faults"].tolist(), strict=False)
+        return {
+            (name, fault): count for name, row in counts for fault, count in zip(FAULTS, row, strict=True)
+        }
+
+
+@kernel
+def _ordered(a: float, b: float, c: float, d: float) -> tuple[float, float, float, float]:
+    a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
+    a, c, b, d = min(a, c), max(a, c), min(b, d), max(b, d)
+    return max(a, F(0)), max(min(b, c), F(0)), max(max(b, c), F(0)), max(d, F(0))
+
+
+@kernel
+def _unwarped(x: float, cubed: bool) -> float:
+    return x * x * x if cubed else x * x
+
+
+@kernel
+def _combine(
+    peak: Array,
+    losses: Array,
+    stretch: Array,
+    due: Array,
+    pending: Array,
+    sums: Array,
+    faults: Array,
+    tuning: Array,
+    probes: Array,
+    nearest: Array,
+    members: Array,
+    warped: Array,
+    rows: Array,
+    slots: Array,
+    fresh: Array,
+    ages: Array,
+    quantiles: Array,
+    flags: Array,
+) -> int:
+    count, series, horizon, _ = members.shape
+    cubed, warm_up, alone, rate, pace = tuning[0] == 3, tuning[1], tuning[2] > 0, tuning[3], tuning[4]
+    weights, newest = np.empty((len(probes), count), F), np.empty(count + 1, F)
+    flagged, slot, place = 0, _NEVER, 0
+    for s in range(series):
+        row, flag = rows[s], WARMING if ages[s] < warm_up else 0
+        if slots[s] != slot:
+            slot, place = slots[s], slots[s] % horizon
+        if fresh[s]:
+            peak[row] = max(peak[row], warped[s])
+        truth = _unwarped(warped[s], cubed)
+
+        for m in range(count - 1):
+            size = F(0)
+            for k in range(horizon):
+                for level in range(4):
+                    size += abs(members[m, s, k, level])
+            if not size <= F(_RUNAWAY * 4 * horizon) * max(peak[row], members[count - 1, s, 0, 3]):
+                faults[m, 1 if size < np.inf else 0] += fresh[s]
+                flag |= 2 << m
+                for k in range(horizon):
+                    for level in range(4):
+                        members[m, s, k, level] = members[count - 1, s, k, level]
+        flags[s] = flag
+        flagged += flag > 0
+
+        for p in range(len(probes)):
+            if fresh[s] and due[row, p, place] == slot:
+                least, usual = F(np.inf), F(np.inf)
+                for m in range(count + 1):
+                    loss = F(0)
+                    for level in range(4):
+                        miss = truth - pending[row, p, place, m, level]
+                        loss += max(_LEVELS[level] * miss, (_LEVELS[level] - F(1)) * miss)
+                        if p == 0:
+                            sums[m, 5 + level] += miss <= 0
+                    newest[m] = loss
+                    if p == 0:
+                        sums[m, 0] += 1
+                        sums[m, 1] += truth
+                        sums[m, 2] += abs(truth - pending[row, p, place, m, 1])
+                        sums[m, 3] += loss / 4
+                for m in range(count):
+                    least, usual = min(least, newest[m]), min(usual, losses[row, p, m])
+                # What all members lost counts for little, and no one miss for more than a tenth of the memory.
+                shared = max(least - F(8) * usual, F(0)) if usual > 0 else F(0)
+                most = usual * F(0.1) / rate if usual > 0 else F(np.inf)
+                share = max(rate, F(1) / F(ages[s]))
+                for m in range(count):
+                    losses[row, p, m] += share * (min(newest[m] - shared, most) - losses[row, p, m])
+                median = pending[row, p, place, count, 1]
+                for level in (0, 2, 3):
+                    quantile = pending[row, p, place, count, level]
+                    # Ties at zero cannot be split, so a quantile that rests there is left alone.
+                    if quantile != median and quantile > F(0.01) * usual:
+                        surprise = _LEVELS[level] - F(truth <= quantile)
+                        moved = stretch[row, p, level] * (F(1) + pace * (surprise if level else -surprise))
+                        stretch[row, p, level] = min(max(moved, F(0.2)), F(5))
+
+            best, total = F(np.inf), F(0)
+            for m in range(count):
+                if not flag & (2 << m):
+                    best = min(best, losses[row, p, m])
+            for m in range(count):
+                weight = (best + F(1e-30)) / (losses[row, p, m] + F(1e-30))
+                for _ in range(4):
+                    weight = weight * weight if weight > F(0.01) else F(0)
+                if alone:
+                    weight = F(total == 0)
+                weights[p, m] = F(0) if flag & (2 << m) else weight
+                total += weights[p, m]
+            for m in range(count):
+                weights[p, m] /= total
+                if p == 0 and fresh[s] and due[row, p, place] == slot:
+                    sums[m, 4] += weights[p, m]
+                    sums[count, 4] += weights[p, m]
+
+        for k in range(horizon):
+            p = nearest[k]
+            low, middle, high, top = F(0), F(0), F(0), F(0)
+            for m in range(count):
+                mixed = _ordered(
+                    members[m, s, k, 0], members[m, s, k, 1], members[m, s, k, 2], members[m, s, k, 3]
+                )
+                weight = weights[p, m]
+                low, middle = low + weight * mixed[0], middle + weight * mixed[1]
+                high, top = high + weight * mixed[2], top + weight * mixed[3]
+                for level in range(4):
+                    members[m, s, k, level] = _unwarped(mixed[level], cubed)
+            mixed = _ordered(
+                middle + stretch[row, p, 0] * (low - middle),
+                middle,
+                middle + stretch[row, p, 2] * (high - middle),
+                middle + stretch[row, p, 3] * (top - middle),
+            )
+            for level in range(4):
+                quantiles[s, k, level] = _unwarped(mixed[level], cubed)
+            if fresh[s] and probes[p] == k + 1:
+                ahead = place + k + 1 - (horizon if place + k + 1 >= horizon else 0)
+                due[row, p, ahead] = slot + k + 1
+                for level in range(4):
+                    pending[row, p, ahead, count, level] = quantiles[s, k, level]
+                    for m in range(count):
+                        pending[row, p, ahead, m, level] = members[m, s, k, level]
+    return flagged

@@ -1,0 +1,1 @@
+"""The Toeplitz Gaussian process."""

@@ -1,0 +1,80 @@
+"""The Toeplitz GP as a forecaster: hyperparameters per series, and a fixed filter between refits."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from streamer.models.columns import Column, Columns
+from streamer.models.compiled import kernel
+from streamer.models.gp import toeplitz
+from streamer.models.gp.kernels import GpSettings, Kernel, covariance
+from streamer.models.timescale import Timescale
+from streamer.records import LEVELS, LONGEST_HORIZON, Array
+
+_NORMAL = tuple(NormalDist().inv_cdf(level) for level in LEVELS)
+MOST_GAPS = 336  # beyond this, conjugate gradients take over from elimination
+
+
+def window_size(timescale: Timescale) -> int:
+    """Four weeks, or as many whole days as keep an O(n^2) pass near a millisecond."""
+    day = timescale.day
+    return min(timescale.context - max(day, 1), day * max(2016 // day, 1) if day else 2016)
+
+
+def fitted(shape: Kernel, theta: Array, size: int) -> Array:
+    """What serving needs of a fit, in one row: theta, the covariance by lag, the predictor and its error."""
+    by_lag = covariance(shape.factors, theta, size + LONGEST_HORIZON)[0].astype(np.float32)
+    predictor, error, _ = toeplitz.durbin(by_lag.astype(np.float64), size)
+    return np.concatenate([theta.ravel(), by_lag, predictor, [error]], dtype=np.float32)
+
+
+class ToeplitzGp:
+    def __init__(self, timescale: Timescale, settings: GpSettings) -> None:
+        self._timescale, self._size = timescale, window_size(timescale)
+        self._shape = Kernel.of(settings, timescale.day)
+        start = self._parts(fitted(self._shape, self._shape.start, self._size))
+        self.state = Columns(
+            {"gp.kernel": settings.kernel},
+            fitted_at=Column((), np.int64),
+            **{name: Column(part.shape, np.float32, part) for name, part in start.items()},
+        )
+
+    def _parts(self, fits: Array) -> dict[str, Array]:
+        parts = np.split(fits, [self._shape.start.size, -self._size - 1], axis=-1)
+        return dict(zip(("theta", "covariance", "predictor"), parts, strict=True))
+
+    def forecast(self, contexts: Array, rows: Array, fresh: Array, out: Array) -> None:
+        state, steps = self.state.arrays, out.shape[1]
+        moments = np.empty((len(rows), 2, steps))
+        if toeplitz.predict(state["covariance"], state["predictor"], rows, contexts, MOST_GAPS, moments):
+            from streamer.models.gp import conjugate  # scipy.fft is slow to import and seldom needed
+
+            for s in np.flatnonzero(moments[:, 1, 0] == -1):
+                by_lag, window = state["covariance"][rows[s]], contexts[s, -self._size :]
+                moments[s] = conjugate.predict(by_lag.astype(float), window.astype(float), steps)
+        _normal_quantiles(moments, out)
+
+    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Array]:
+        """The most overdue series. A fit lasts three training periods, or half as long as its series had lived."""
+        timescale, fitted_at = self._timescale, self.state["fitted_at"][rows]
+        overdue = samples - fitted_at - np.clip(fitted_at // 2, timescale.warm_up, 3 * timescale.period)
+        chosen = np.argsort(-overdue, kind="stable")[
+            : min((overdue >= 0).sum(), 8192 if timescale.day else 8)
+        ]
+        self.state["fitted_at"][rows[chosen]] = samples[chosen]
+        return rows[chosen], self.state["theta"][rows[chosen]]
+
+    def adopt(self, rows: Array, kept: Array, parameters: Array) -> bool:
+        sound = np.isfinite(parameters).all(axis=1) & (parameters[:, -1] > 0)
+        for name, part in self._parts(parameters[kept & sound]).items():
+            self.state[name][rows[kept & sound]] = part
+        return bool(sound.any())
+
+
+@kernel
+def _normal_quantiles(moments: Array, out: Array) -> None:
+    for s in range(len(moments)):
+        for step in range(out.shape[1]):
+            deviation = np.sqrt(moments[s, 1, step])
+            for level in range(len(_NORMAL)):
+                out[s, step, level] = moments[s, 0, step] + deviation * _NORMAL[level]

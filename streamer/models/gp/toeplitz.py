@@ -1,0 +1,150 @@
+"""Exact Gaussian-process forecasts on a regular grid, by recursions on the Toeplitz covariance T.
+
+A predictor holds the weights, newest value first, that give the next value from the n before it. With its
+error variance it fixes everything else: the filter of every later step, and the inverse of T.
+"""
+
+import numpy as np
+
+from streamer.models.compiled import kernel
+from streamer.records import Array
+
+U = np.uint64  # an unsigned index needs no test for a negative one, so its loop vectorises
+
+
+@kernel
+def durbin(covariance: Array, n: int) -> tuple[Array, float, float]:
+    """The predictor, its error variance and the log-determinant of the n by n T, in O(n^2). Reads lags 0 to n."""
+    predictor, mirrored = np.empty(n), np.empty(n)
+    variance, log_determinant = covariance[0], 0.0
+    for order in range(n):
+        log_determinant += np.log(variance)
+        explained, offset = 0.0, n - order
+        for i in range(order):
+            explained += mirrored[U(offset + i)] * covariance[U(i + 1)]
+        reflection = (covariance[order + 1] - explained) / variance
+        for i in range(order):
+            forward, backward = predictor[i], mirrored[U(offset + i)]
+            predictor[i] = forward - reflection * backward
+            mirrored[U(offset + i)] = backward - reflection * forward
+        predictor[order] = mirrored[offset - 1] = reflection
+        variance *= 1 - reflection * reflection
+    return predictor, variance, log_determinant
+
+
+@kernel
+def _gap_system(predictor: Array, variance: float, values: Array, gaps: Array, extra: int) -> Array:
+    """The gaps' block of the inverse of T, then that inverse times `values` at the gaps, then `extra` columns.
+
+    Trench's recursion makes each row of the inverse from the one above, so only one row is ever held.
+    """
+    n, count = len(values), len(gaps)
+    leading, trailing = np.empty(n), np.empty(n)
+    for i in range(n):
+        leading[i], trailing[i] = -predictor[i - 1] if i else 1.0, predictor[n - 1 - i]
+    system, diagonals, found = np.empty((count, count + 1 + extra)), np.zeros(2 * n), 0
+    for i in range(gaps[-1] + 1):
+        a, b, offset = leading[i] / variance, trailing[i] / variance, n - i
+        for j in range(n):
+            diagonals[U(offset + j)] += a * leading[j] - b * trailing[j]
+        if i == gaps[found]:
+            product = 0.0
+            for j in range(n):
+                product += diagonals[U(offset + j)] * values[j]
+            for j in range(count):
+                system[found, j] = diagonals[offset + gaps[j]]
+            system[found, count] = product
+            found += 1
+    return system
+
+
+@kernel
+def _integrate_gaps(system: Array, means: Array, variances: Array) -> None:
+    """Add what the unknown values bring to each step, by symmetric elimination. The last columns hold filters."""
+    count, width = system.shape
+    for k in range(count):
+        for below in range(k + 1, count):
+            share = system[k, below] / system[k, k]
+            for j in range(width - below):
+                system[below, U(below + j)] -= share * system[k, U(below + j)]
+        for step in range(len(means)):
+            weight = system[k, count + 1 + step]
+            means[step] -= weight * system[k, count] / system[k, k]
+            variances[step] += weight * weight / system[k, k]
+
+
+@kernel
+def predict(
+    covariances: Array, predictors: Array, rows: Array, contexts: Array, most_gaps: int, moments: Array
+) -> int:
+    """Write each series' mean and variance by step to `moments[series, 2, step]`, given its known values.
+
+    The window is the end of the context, centred and scaled by its own known values. `predictors[row]` ends
+    with its error variance. A full window costs O(n) a step. Returns how many series were left undone, with a
+    variance of -1, for having more than `most_gaps` gaps.
+    """
+    size, steps, end = predictors.shape[1] - 1, moments.shape[2], contexts.shape[1]
+    values, predictor, mirrored = np.empty(size), np.empty(size), np.empty(size)
+    weights, following, gaps = np.empty(size), np.empty(size), np.empty(size, np.int64)
+    undone = 0
+    for s in range(len(contexts)):
+        row, n = rows[s], size
+        while n and np.isnan(contexts[s, end - n]):
+            n -= 1
+        total, known, square = 0.0, 0.0, 0.0
+        for i in range(n):
+            value = values[i] = contexts[s, U(end - n + i)]
+            total += value if value == value else 0.0
+            known += 1.0 if value == value else 0.0
+        centre, count = total / max(known, 1.0), 0
+        if known < n:
+            for i in range(n):
+                if np.isnan(values[i]):
+                    gaps[count], values[i] = i, centre
+                    count += 1
+        for i in range(n):
+            values[i] -= centre
+            square += values[i] * values[i]
+        if square == 0 or count > most_gaps:
+            for step in range(steps):
+                moments[s, 0, step], moments[s, 1, step] = centre, -1.0 if square else 0.0
+            undone += square > 0
+            continue
+
+        if n == size:
+            error = np.float64(predictors[row, size])
+            for i in range(n):
+                predictor[i] = predictors[row, i]
+        else:
+            shorter, error, _ = durbin(covariances[row].astype(np.float64), n)
+            for i in range(n):
+                predictor[i] = shorter[i]
+        for i in range(n):
+            weights[i] = mirrored[i] = predictor[U(n - 1 - i)]
+        if count:
+            system = _gap_system(predictor, error, values[:n], gaps[:count], steps)
+        variance = error
+        for step in range(steps):
+            if step:  # from one step's filter to the next: reach one value further back, then drop the newest
+                explained = 0.0
+                for i in range(n):
+                    explained += weights[i] * covariances[row, U(i + 1)]
+                oldest = (covariances[row, n + step] - explained) / error
+                newest = weights[n - 1] - oldest * predictor[n - 1]
+                following[0] = oldest + newest * mirrored[0]
+                for i in range(n - 1):
+                    following[U(i + 1)] = weights[i] - oldest * predictor[i] + newest * mirrored[U(i + 1)]
+                for i in range(n):
+                    weights[i] = following[i]
+                variance += error * (newest * newest - oldest * oldest)
+            mean = centre
+            for i in range(n):
+                mean += weights[i] * values[i]
+            moments[s, 0, step], moments[s, 1, step] = mean, variance
+            for gap in range(count):
+                system[gap, count + 1 + step] = weights[gaps[gap]]
+        if count:
+            _integrate_gaps(system, moments[s, 0], moments[s, 1])
+        for step in range(steps):
+            moments[s, 1, step] *= square / known
+    return undone

@@ -1,0 +1,62 @@
+"""What the network is shown. Training and serving both call `describe`, so they cannot drift apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.models.lstm import packet_features, seasonal_features
+from streamer.models.timescale import Timescale
+from streamer.records import Array
+
+
+class Layout(NamedTuple):
+    """The widths of the features and of the network that reads them."""
+
+    tracker: int
+    inputs: int
+    signals: int
+    anchors: int
+    units: int
+    hidden: int
+
+    @classmethod
+    def of(cls, timescale: Timescale) -> "Layout":
+        if timescale.day:
+            return cls(*seasonal_features.WIDTHS, units=64, hidden=96)
+        return cls(*packet_features.WIDTHS, units=32, hidden=32)
+
+
+class Features(NamedTuple):
+    """Free of the series' scale but for `placing`: a forecast is its base + unit * the network's output."""
+
+    inputs: Array  # [series, inputs], for the cell
+    signals: Array  # [series, step, signals], for the head
+    anchors: Array  # [series, step, anchors], simple forecasts that the head mixes
+    placing: Array  # [series, step, (base, unit)]
+
+
+def describe(
+    timescale: Timescale,
+    layout: Layout,
+    contexts: Array,
+    steps: Array,
+    trackers: Array,
+    rows: Array,
+    fresh: Array,
+) -> Features:
+    """Features for `steps` (from 1) after each warped context, oldest value first.
+
+    `trackers[rows[i]]` holds the running statistics of context i, and takes in its last value if `fresh[i]`.
+    """
+    count, width = len(contexts), len(steps)
+    features = Features(
+        np.empty((count, layout.inputs), np.float32),
+        np.empty((count, width, layout.signals), np.float32),
+        np.empty((count, width, layout.anchors), np.float32),
+        np.empty((count, width, 2), np.float32),
+    )
+    if timescale.day:
+        seasonal_features.fill(contexts, timescale.day, steps, *features)
+    else:
+        packet_features.fill(contexts, trackers, rows, fresh, steps, *features)
+    return features

@@ -1,0 +1,66 @@
+"""The sizes that follow from a pipeline's interval and horizon, and the warp that all models work in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamer.models.compiled import kernel
+from streamer.records import Array
+from streamer.settings import DAY, SECOND
+
+SEASONAL_FROM = 60 * SECOND  # shorter intervals are packet traffic, where the time of day says nothing
+
+
+@dataclass(frozen=True)
+class Timescale:
+    """All lengths are counts of intervals."""
+
+    horizon: int
+    day: int  # 0 for packet traffic
+    root: int  # models see value ** (1 / root), which evens out the noise between quiet and busy times
+    context: int  # what a forecast looks at
+    window: int  # what is kept, and trained on
+    period: int  # between training jobs
+    warm_up: int  # samples until a series is `ready`
+
+    @classmethod
+    def of(cls, interval: int, horizon: int) -> "Timescale":
+        if interval < SEASONAL_FROM:
+            return cls(horizon, day=0, root=2, context=65, window=2048, period=512, warm_up=64)
+        day = max(1, round(DAY / interval))
+        context = min(max(29 * day, 128), 8192)
+        window = context + min(max(14 * day, 128), 1344)
+        period = min(max(day, 8), 96)
+        return cls(horizon, day, root=3, context=context, window=window, period=period, warm_up=2 * day)
+
+    def warp(self, values: Array) -> Array:
+        return (np.sqrt(values) if self.root == 2 else np.cbrt(values)).astype(np.float32)
+
+    def tame(self, contexts: Array) -> None:
+        """Cap lone spikes in place, so that they do not haunt weeks of forecasts.
+
+        A packet context is over in a moment, and lone bursts are what it is made of.
+        """
+        if self.day:
+            _cap_spikes(contexts)
+
+
+@kernel
+def _cap_spikes(contexts: Array) -> None:
+    """Cap at 1.6 times (four times, unwarped) the fourth largest value; nearer the top while young."""
+    top = np.empty(4, np.float32)
+    for context in contexts:
+        top[:] = 0
+        known = 0
+        for value in context:
+            known += value == value
+            if value > top[3]:
+                place = 3
+                while place and value > top[place - 1]:
+                    top[place] = top[place - 1]
+                    place -= 1
+                top[place] = value
+        cap = np.float32(1.6) * top[min(3, known // 8)]
+        for i in range(len(context)):
+            if context[i] > cap:
+                context[i] = cap
