@@ -1,0 +1,123 @@
+"""Settings from a TOML file, the environment and options; each of these overrides the one before.
+
+In every source, what stands under `pon` or `cell` applies to that pipeline alone, so one file serves both.
+"""
+
+import json
+import os
+import tomllib
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from streamer.records import InputError
+from streamer.service.settings import PIPELINES, Settings
+
+Tree = dict[str, Any]
+PREFIX = "FOREGRANT_"
+
+
+def load_settings(path: Path | str | None = None, overrides: Tree | None = None) -> Settings:
+    """One pipeline's settings: that which `pipeline` names, or else `pon`. See `load_pipelines`."""
+    return load_pipelines(path, overrides)[0]
+
+
+def load_pipelines(path: Path | str | None = None, overrides: Tree | None = None) -> list[Settings]:
+    """The settings of the pipeline that `pipeline` names, or else of both.
+
+    `overrides` is nested like the file, as in `{"pipeline": "cell", "kafka": {"bootstrap": "b:9092"}}`.
+    None in it means that an option was not given.
+    """
+    sources = [_read_file(Path(path)) if path else {}, _read_environment(), _merge({}, overrides or {})]
+    merged = reduce(_merge, sources)
+    engine = merged.get("engine")
+    chosen = merged.get("pipeline", engine.get("pipeline") if isinstance(engine, dict) else None)
+    if chosen is not None and chosen not in PIPELINES:
+        raise InputError("setting pipeline: choose pon or cell, or leave it out to run both")
+    return [_validate(sources, name) for name in ([chosen] if chosen else PIPELINES)]
+
+
+def check_apart(pipelines: list[Settings]) -> None:
+    """Pipelines that run together may share their output and dead letters, and nothing else."""
+    owned = [
+        {
+            "service.consumer_group": settings.service.consumer_group,
+            "topics.input": settings.topics.input,
+            "topics.state": settings.topics.state,
+            "topics.claims": settings.topics.claims,
+        }
+        for settings in pipelines
+    ]
+    for name in owned[0]:
+        if len({names[name] for names in owned}) < len(owned):
+            section = name.partition(".")[0]
+            raise InputError(
+                f"both pipelines would use the same {name}: choose one with --pipeline, "
+                f"or set it under [pon.{section}] or [cell.{section}]"
+            )
+
+
+def _validate(sources: list[Tree], pipeline: str) -> Settings:
+    tree: Tree = {}
+    for source in sources:
+        own = source.get(pipeline, {})
+        if not isinstance(own, dict):
+            raise InputError(f"setting {pipeline}: it holds sections, such as [{pipeline}.engine]")
+        shared = {key: value for key, value in source.items() if key not in ("pipeline", *PIPELINES)}
+        tree = _merge(_merge(tree, shared), own)
+    if isinstance(tree.setdefault("engine", {}), dict):
+        tree["engine"]["pipeline"] = pipeline
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc']))}: "
+            + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
+            for fault in error.errors()
+        )
+        raise InputError(
+            f"settings of the {pipeline} pipeline: {faults.replace('Value error, ', '')}"
+        ) from None
+
+
+def _read_file(path: Path) -> Tree:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _read_environment() -> Tree:
+    """`FOREGRANT_KAFKA__BOOTSTRAP` is `kafka.bootstrap`; lists and tables are JSON.
+
+    Names with no `__` are left alone, since Kubernetes sets such ones for a Service called foregrant.
+    """
+    tree: Tree = {}
+    for name, text in sorted(os.environ.items()):
+        keys = name.removeprefix(PREFIX).lower().split("__")
+        if not name.startswith(PREFIX) or not text or (len(keys) == 1 and keys != ["pipeline"]):
+            continue
+        value: Any = text
+        if text[0] in "[{" and not keys[-1].endswith(("password", "bootstrap")):
+            try:
+                value = json.loads(text)
+            except ValueError as error:
+                raise InputError(f"{name} is not valid JSON: {error}") from None
+        for key in reversed(keys):
+            value = {key: value}
+        tree = _merge(tree, value)
+    return tree
+
+
+def _merge(base: Tree, top: Tree) -> Tree:
+    merged = dict(base)
+    for key, value in top.items():
+        if isinstance(value, dict):
+            merged[key] = _merge(base[key] if isinstance(base.get(key), dict) else {}, value)
+        elif value is not None:
+            merged[key] = value
+    return merged
