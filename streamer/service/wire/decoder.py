@@ -1,35 +1,38 @@
-"""One input partition's decoder."""
+"""One input partition's decoder: bytes to JSON, then to the reader of the configured format."""
 
 from typing import Any
 
 import orjson
 
 from streamer.records import Frame, InputError, Sample, Saved
-from streamer.service.wire.native import read_record
+from streamer.service.wire.collector import CollectorReader
+from streamer.service.wire.native import NativeReader
 from streamer.service.wire.settings import InputSettings
 
 
 class Decoder:
     def __init__(self, settings: InputSettings, interval: int) -> None:
-        self._settings = settings
-        self._time_shift = -interval if settings.time_marks == "end" else 0
+        self._limit = settings.max_record_bytes
+        native = settings.format == "native"
+        self._reader = NativeReader(settings, interval) if native else CollectorReader(settings, interval)
 
     def decode(self, payload: bytes | None, source: Any = None) -> list[Frame | Sample]:
-        """What one record holds. Raises InputError, and then has changed nothing."""
+        """What one record holds, which may be nothing. Raises InputError, and then has changed nothing."""
         if not payload:
             raise InputError("the record is empty")
-        if len(payload) > self._settings.max_record_bytes:
-            raise InputError(
-                f"the record has {len(payload)} bytes; input.max_record_bytes is {self._settings.max_record_bytes}"
-            )
+        if len(payload) > self._limit:
+            raise InputError(f"the record has {len(payload)} bytes; input.max_record_bytes is {self._limit}")
         try:
             record = orjson.loads(payload)
         except orjson.JSONDecodeError as error:
             raise InputError(f"the record is not JSON: {error}") from None
-        return [read_record(record, source, self._settings.time_unit, self._time_shift)]
+        return self._reader.read(record, source)
 
     def save(self) -> Saved:
-        return Saved({}, {})
+        """The last reading of each counter. Native records need no state."""
+        return self._reader.save() if isinstance(self._reader, CollectorReader) else Saved({}, {})
 
     def restore(self, saved: Saved) -> None:
-        """Native records need no state."""
+        """Keeps the readings if the settings still give them the same meaning."""
+        if isinstance(self._reader, CollectorReader):
+            self._reader.restore(saved)

@@ -6,41 +6,50 @@ import numpy as np
 import orjson
 
 from streamer.records import LEVEL_NAMES, Advice, Frame, InputError, Sample
-from streamer.service.wire.values import read_name, read_names, read_number, read_numbers, read_time, show
+from streamer.service.wire.settings import InputSettings
+from streamer.service.wire.values import read_name, read_number, read_numbers, read_time, show
 
 VERSION = 1
+_CHECKED_GROUPS, _CHECKED_NAMES = 256, 1024
 _LARGEST_WHOLE = np.float32(2**62)  # a forecast above this would overflow int64
 
 
-def read_record(record: Any, source: Any, time_unit: str, time_shift: int) -> Frame | Sample:
-    """A parsed frame or single sample. `time_shift` moves its time to the start of the interval."""
-    if type(record) is not dict:
-        raise InputError(f"a record must be a JSON object, not {show(record)}{_format_hint(record)}")
-    try:
-        series, time, value = record["series"], record["time"], record["value"]
-    except KeyError as missing:
-        raise InputError(f"the record has no {missing.args[0]} field{_format_hint(record)}") from None
-    time = read_time(time, "time", time_unit) + time_shift
-    group, backlog = record.get("group"), record.get("backlog")
-    if type(series) is not list:
-        return Sample(
-            None if group is None else read_name(group, "group"),
-            time,
-            read_name(series, "series"),
-            read_number(value, "value"),
-            None if backlog is None else read_number(backlog, "backlog"),
-            source,
-        )
-    if not series:
-        raise InputError("series is an empty list")
-    return Frame(
-        read_name(group, "a frame's group"),
-        time,
-        read_names(series, "series"),
-        read_numbers(value, "value", len(series)),
-        None if backlog is None else read_numbers(backlog, "backlog", len(series)),
-        source,
-    )
+class NativeReader:
+    def __init__(self, settings: InputSettings, interval: int) -> None:
+        self._unit, self._shift = settings.time_unit, settings.time_shift(interval)
+        self._checked: dict[str, list[str]] = {}  # by group: comparing names is quicker than checking them
+
+    def read(self, record: Any, source: Any) -> list[Frame | Sample]:
+        if type(record) is not dict:
+            raise InputError(f"a record must be a JSON object, not {show(record)}{_format_hint(record)}")
+        try:
+            series, time, value = record["series"], record["time"], record["value"]
+        except KeyError as missing:
+            raise InputError(f"the record has no {missing.args[0]} field{_format_hint(record)}") from None
+        time = read_time(time, "time", self._unit) + self._shift
+        group, backlog = record.get("group"), record.get("backlog")
+        if type(series) is not list:
+            group = None if group is None else read_name(group, "group")
+            backlog = None if backlog is None else read_number(backlog, "backlog")
+            return [
+                Sample(group, time, read_name(series, "series"), read_number(value, "value"), backlog, source)
+            ]
+        group = read_name(group, "a frame's group")
+        names = self._checked.get(group)
+        if names is None or series != names:
+            names = self._check_names(group, series)
+        backlog = None if backlog is None else read_numbers(backlog, "backlog", len(series))
+        return [Frame(group, time, names, read_numbers(value, "value", len(series)), backlog, source)]
+
+    def _check_names(self, group: str, series: list[Any]) -> list[str]:
+        if not series:
+            raise InputError("series is an empty list")
+        names = [read_name(name, "each name in series") for name in series]
+        if len(self._checked) >= _CHECKED_GROUPS:
+            self._checked.clear()
+        if len(names) <= _CHECKED_NAMES:
+            self._checked[group] = names
+        return names
 
 
 def _format_hint(record: Any) -> str:

@@ -1,16 +1,103 @@
-"""The `[input]` settings: what the records on the input topic look like."""
+"""The `[input]` settings: what the records on the input topic look like.
 
-from typing import Literal
+A path leads into an entry by dots, as `tags.ifName` does. `a|b` is the first of two paths that exists.
+"""
 
-from pydantic import Field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
 
 from streamer.settings import Section
 
-TimeUnit = Literal["s", "ms", "us", "ns"]
+Path = Annotated[str, Field(min_length=1)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda paths: [paths] if type(paths) is str else paths)]
+
+_IN_OCTETS = "interfaces/interface/state/counters/in-octets"
+PRESETS: dict[str, dict[str, Any]] = {
+    "telegraf": {
+        "batch": "metrics",
+        "time": "timestamp",
+        "time_unit": "s",
+        # `host` comes last: where Telegraf polls devices, it names the collector and not the device.
+        "group": "tags.source|tags.agent_host|tags.host",
+        "series": "tags.ifName",
+        "value": "fields.ifHCInOctets",
+    },
+    "gnmic": {
+        "time": "timestamp",
+        "time_unit": "ns",
+        "group": "tags.source",
+        "series": "tags.interface_name",
+        "value": f"values./{_IN_OCTETS}|values./openconfig-interfaces:{_IN_OCTETS}",
+    },
+}
+_KEY_ADVICE = {
+    "telegraf": "in Telegraf's [[outputs.kafka]], set routing_tag to the tag that names the device",
+    "gnmic": "in gNMIc's Kafka output, set insert-key: true",
+}
+_ANY_FORMAT = {"format", "time_unit", "time_marks", "max_record_bytes"}
 
 
 class InputSettings(Section):
-    format: Literal["native"] = "native"
-    time_unit: TimeUnit = "us"
-    time_marks: Literal["start", "end"] = "start"
-    max_record_bytes: int = Field(4 * 2**20, gt=0)
+    format: Literal["native", "telegraf", "gnmic", "mapped"] = Field(
+        "native", description="Foregrant's own records, a collector's preset, or any JSON with paths below."
+    )
+    time_unit: Literal["s", "ms", "us", "ns"] = Field("us", description="The unit of a numeric timestamp.")
+    time_marks: Literal["start", "end"] = Field(
+        "start", description="The edge of its interval that a timestamp marks. Counters have no use for it."
+    )
+    max_record_bytes: int = Field(4 * 2**20, gt=0, description="A larger record is rejected.")
+
+    batch: Path | None = Field(None, description="Path of the list of entries, in a record that has one.")
+    where: dict[Path, str] = Field({}, description="Paths, and the text that an entry must have there.")
+    time: Path | None = Field(None, description="Path of the timestamp.")
+    group: Paths = Field((), description="Paths joined by / to name the group. [] for no group.")
+    series: Paths = Field((), description="Paths joined by / to name the series.")
+    value: Path | None = Field(None, description="Path of the value. An entry without it is skipped.")
+    backlog: Path | None = Field(None, description="Path of the bytes that are queued.")
+    kind: Literal["amount", "counter32", "counter64"] | None = Field(
+        None, description="Whether the value is one interval's amount or a cumulative counter."
+    )
+    scale: float = Field(1.0, gt=0, le=1e18, description="Multiplies values and backlogs: 0.125 for bits.")
+    sentinels: tuple[int, ...] = Field(
+        (-1, 2**32 - 1, 2**63 - 1, 2**64 - 1), description="Numbers that stand for no value."
+    )
+    max_spread: int = Field(
+        12, ge=2, le=1000, description="Counter readings more intervals apart than this leave a gap."
+    )
+    max_counters: int = Field(200_000, gt=0, description="Counters remembered for each partition.")
+
+    @property
+    def key_advice(self) -> str:
+        """What makes this producer keep each series on one partition."""
+        return _KEY_ADVICE.get(self.format, "key each record by its group, or by its series if it has none")
+
+    def time_shift(self, interval: int) -> int:
+        """What moves a timestamp to the start of its interval."""
+        return -interval if self.time_marks == "end" else 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or str(given.get("format")) not in PRESETS:
+            return given
+        # A preset knows the kind of its own value only. A guess at another's would be silently wrong.
+        kind = {} if "value" in given else {"kind": "counter64"}
+        return PRESETS[given["format"]] | kind | given
+
+    @model_validator(mode="after")
+    def _check_mapping(self) -> Self:
+        fields = type(self).model_fields
+        if self.format == "native":
+            for name in sorted(fields.keys() - _ANY_FORMAT):
+                if getattr(self, name) != fields[name].default:
+                    raise ValueError(f'{name} has no use in native records: set format = "mapped"')
+            return self
+        for name in ("time", "series", "value"):
+            if not getattr(self, name):
+                raise ValueError(f"set {name} to the path of that field in the records")
+        if self.kind is None:
+            raise ValueError(
+                'set kind to "counter64" or "counter32" if the value is cumulative, else "amount"'
+            )
+        return self

@@ -1,5 +1,6 @@
 """Strict readers of the JSON values in a record. Each raises InputError, naming the field."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,8 +11,9 @@ from streamer.records import Array, InputError
 LONGEST_NAME = 256
 
 _NUMBER_OR_NULL = frozenset({int, float, type(None)})
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_COUNT = re.compile("[0-9]{9,20}")  # eight digits are an ISO date
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_2000, _YEAR_2200 = 946_684_800, 7_258_118_400
 
@@ -29,16 +31,6 @@ def read_name(value: Any, field: str) -> str:
     if type(value) is not str or not 0 < len(value) <= LONGEST_NAME:
         raise InputError(f"{field} must be text of 1 to {LONGEST_NAME} characters, not {show(value)}")
     return value
-
-
-def read_names(values: list[Any], field: str) -> list[str]:
-    try:
-        "".join(values)  # the quickest proof that all are text
-        if all(values) and len(max(values, key=len)) <= LONGEST_NAME:
-            return values
-    except TypeError:
-        pass
-    return [read_name(value, f"each name in {field}") for value in values]
 
 
 def read_number(value: Any, field: str) -> float:
@@ -62,12 +54,12 @@ def read_numbers(values: Any, field: str, count: int) -> Array:
 def read_time(value: Any, field: str, unit: str) -> int:
     """Microseconds since 1970, from a count of `unit` or from ISO 8601 text."""
     if type(value) is str:
-        if not (value.isascii() and value.isdigit() and 8 < len(value) <= 20):
+        if not _COUNT.fullmatch(value):
             return _read_iso_time(value, field)
         value = int(value)
     if type(value) not in (int, float):
         raise InputError(f"{field} must be {_UNIT_NAMES[unit]} since 1970 or ISO 8601, not {show(value)}")
-    scale = _PER_SECOND[unit]
+    scale = PER_SECOND[unit]
     if not _YEAR_2000 * scale <= value < _YEAR_2200 * scale:
         _refuse_odd_time(value, field, unit)
     return value * 10**6 // scale if type(value) is int else round(value * (10**6 / scale))
@@ -75,13 +67,13 @@ def read_time(value: Any, field: str, unit: str) -> int:
 
 def _refuse_odd_time(value: float, field: str, unit: str) -> None:
     """Lets a time before 2000 pass, as an old trace has, unless another unit explains it."""
-    for other, scale in _PER_SECOND.items():
+    for other, scale in PER_SECOND.items():
         if _YEAR_2000 * scale <= value < _YEAR_2200 * scale:
             raise InputError(
                 f"{field} {value} looks like {_UNIT_NAMES[other]}, but is read as {_UNIT_NAMES[unit]}: "
                 f'set input.time_unit = "{other}"'
             )
-    if not 0 <= value < _YEAR_2200 * _PER_SECOND[unit]:
+    if not 0 <= value < _YEAR_2200 * PER_SECOND[unit]:
         raise InputError(f"{field} {value} is not between 1970 and 2200 in {_UNIT_NAMES[unit]}")
 
 
