@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from streamer.allocator import make_allocator
 from streamer.records import InputError
 from streamer.service.settings import PIPELINES, Settings
 
@@ -40,7 +41,11 @@ def load_pipelines(path: Path | str | None = None, overrides: Tree | None = None
 
 
 def check_apart(pipelines: list[Settings]) -> None:
-    """Pipelines that run together may share their output and dead letters, and nothing else."""
+    """Pipelines that run together share the endpoint, and may share their output and dead letters."""
+    if len({(settings.metrics.host, settings.metrics.port) for settings in pipelines}) > 1:
+        raise InputError(
+            "pipelines that run together share one metrics.host and port; choose one with --pipeline"
+        )
     owned = [
         {
             "service.consumer_group": settings.service.consumer_group,
@@ -70,7 +75,7 @@ def _validate(sources: list[Tree], pipeline: str) -> Settings:
     if isinstance(tree.setdefault("engine", {}), dict):
         tree["engine"]["pipeline"] = pipeline
     try:
-        return Settings.model_validate(tree)
+        settings = Settings.model_validate(tree)
     except ValidationError as error:
         faults = "; ".join(
             f"{'.'.join(map(str, fault['loc']))}: "
@@ -80,6 +85,8 @@ def _validate(sources: list[Tree], pipeline: str) -> Settings:
         raise InputError(
             f"settings of the {pipeline} pipeline: {faults.replace('Value error, ', '')}"
         ) from None
+    make_allocator(settings.engine.grants, pipeline, settings.engine.interval)  # Refuses impossible limits.
+    return settings
 
 
 def _read_file(path: Path) -> Tree:

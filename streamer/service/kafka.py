@@ -96,7 +96,7 @@ class KafkaSettings(Section):
 
 
 async def check_connection(settings: KafkaSettings) -> None:
-    """Raise a one-line `InputError` with the cause, which aiokafka's clients only log, if no broker answers."""
+    """If no broker answers, raise a one-line InputError with the cause, which aiokafka would only log."""
     options = settings.client_options()
     causes = []
     for host, port, _ in collect_hosts(options.pop("bootstrap_servers")):

@@ -1,6 +1,6 @@
 """Every metric that the service exports, and the store that the 2 ms loop writes to.
 
-Recording is a dictionary or list update with no lock: only the event loop touches the store, also to render it.
+Recording is a dictionary or list update with no lock: only the event loop touches the store.
 Each name gets the prefix `foregrant_` and the label `pipeline`. No label grows with the number of series.
 """
 
@@ -47,7 +47,9 @@ DEFINITIONS = {
     ),
     "evicted_series_total": _define("counter", "Idle series that were dropped."),
     "rejected_records_total": _define(
-        "counter", "Records refused, wholly or in part.", reason="undecodable no_key scattered wild_time"
+        "counter",
+        "Records refused, wholly or in part.",
+        reason="undecodable bad_value bad_shape no_backlog wild_time too_many_series no_key scattered",
     ),
     "dead_letters_dropped_total": _define("counter", "Rejected records that missed the dead-letter topic."),
     "input_gaps_total": _define("counter", "Times that the input log no longer held the next offset."),

@@ -44,7 +44,7 @@ class ServiceSettings(Section):
 
 class MetricsSettings(Section):
     host: str = "127.0.0.1"
-    port: int = Field(9464, ge=0, le=65535, description="0 takes any free port, and logs it.")
+    port: int = Field(9464, ge=0, le=65535)
     latency_budget: Duration | None = Field(None, description="Unset: one interval.")
     watch: tuple[str, ...] | None = Field(
         None, max_length=64, description="Unset: the first four groups seen."

@@ -1,0 +1,64 @@
+"""Writing and reading topics with librdkafka, which shares no code with the service's client."""
+
+import json
+import uuid
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, Message, Producer, TopicPartition
+
+from benchmarks.harness.broker import client_config
+from benchmarks.harness.waiting import wait_for
+
+
+class Record(NamedTuple):
+    key: str | bytes | None
+    value: bytes | None
+    partition: int = -1  # By the key's hash.
+
+
+def send(bootstrap: str, topic: str, records: Iterable[Record], **config: Any) -> None:
+    """Returns once the broker has each record, exactly once."""
+    failures: list[object] = []
+    settings = {"enable_idempotence": True, "delivery_report_only_error": True, "linger_ms": 20} | config
+    producer = Producer(
+        client_config(bootstrap, **settings), on_delivery=lambda error, _: failures.append(error)
+    )
+    for count, (key, value, partition) in enumerate(records, start=1):
+        producer.produce(topic, value, key, partition)
+        if count % 20_000 == 0:
+            producer.flush(120)
+    if producer.flush(120) or failures:
+        raise RuntimeError(f"could not send everything to {topic}: {failures[:1]}")
+
+
+def open_reader(bootstrap: str, topic: str, from_end: bool = False) -> tuple[Consumer, dict[int, int]]:
+    """A consumer of all the topic's partitions, and where each of them ends now."""
+    options = {"enable_auto_commit": False, "fetch_wait_max_ms": 10, "enable_partition_eof": not from_end}
+    consumer = Consumer(client_config(bootstrap, group_id=uuid.uuid4().hex, **options))
+    numbers = wait_for(lambda: consumer.list_topics(topic, 30).topics[topic].partitions, f"topic {topic}")
+    spans = {number: consumer.get_watermark_offsets(TopicPartition(topic, number), 30) for number in numbers}
+    consumer.assign([TopicPartition(topic, number, span[from_end]) for number, span in spans.items()])
+    return consumer, {number: end for number, (_, end) in spans.items()}
+
+
+def read(bootstrap: str, topic: str) -> list[Message]:
+    """All that the topic holds."""
+    consumer, unfinished = open_reader(bootstrap, topic)
+    messages = []
+
+    def finished() -> bool:
+        for message in consumer.consume(10_000, 0.02):
+            if message.error():
+                unfinished.pop(message.partition(), None)
+            else:
+                messages.append(message)
+        return not unfinished
+
+    wait_for(finished, f"the end of {topic}", every=0)
+    consumer.close()
+    return messages
+
+
+def read_json(bootstrap: str, topic: str) -> list[Any]:
+    return [json.loads(message.value()) for message in read(bootstrap, topic)]

@@ -1,0 +1,118 @@
+"""What a worker tells the outside: whether it is healthy and ready, and its metrics.
+
+The endpoint's threads call the public methods. Those only read plain values, or hand work to the loop.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from streamer.service.metrics import Metrics, render_in_slices
+from streamer.service.ownership import Ownership
+from streamer.service.partition import Partition
+from streamer.service.publisher import Publisher
+from streamer.service.settings import Settings
+from streamer.service.slack import Slack
+from streamer.service.stream import Stream
+from streamer.service.watch import GAUGES, Watch
+from streamer.settings import SECOND
+
+_SCRAPE_TIMEOUT = 10
+_SLICE_SECONDS = 150e-6
+_BY_PARTITION = ("lag_records", "next_offset", "snapshot_bytes", "snapshot_timestamp_seconds")
+
+
+class Parts(NamedTuple):
+    ownership: Ownership
+    stream: Stream
+    publisher: Publisher
+    watch: Watch
+    slack: Slack
+
+
+class Monitor:
+    """Made before the worker, so that the endpoint answers while kernels compile."""
+
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self._patience = settings.service.stall_timeout / SECOND
+        self._parts: Parts | None = None
+        self._oldest_progress = (time.monotonic(), "")
+        self._scraping = asyncio.Lock()
+        metrics.set("series_limit", settings.engine.max_series)
+        metrics.set("interval_seconds", settings.engine.interval / SECOND)
+        metrics.set("latency_budget_seconds", settings.budget_seconds)
+        metrics.set("last_record_timestamp_seconds", time.time())
+
+    def why_unready(self) -> str | None:
+        if self._parts is None:
+            return "starting"
+        if self._parts.ownership.unsettled_since is not None:
+            return "joining the consumer group, or restoring partitions"
+        return self.why_unhealthy()
+
+    def why_unhealthy(self) -> str | None:
+        since, fault = self._oldest_progress
+        idle = time.monotonic() - since
+        return f"{fault} for {idle:.0f} s" if self._parts and idle > self._patience else None
+
+    def scrape(self) -> bytes:
+        if self._parts is None:
+            self._metrics.set("healthy", 1)
+            return b"".join(render_in_slices(self._metrics.families()))
+        return asyncio.run_coroutine_threadsafe(self._render(self._parts), self._loop).result(_SCRAPE_TIMEOUT)
+
+    async def run(self, parts: Parts) -> None:
+        """Track what has gone longest without progress. If the loop hangs, the last entry simply ages."""
+        self._loop, self._oldest_progress = asyncio.get_running_loop(), (time.monotonic(), "no progress")
+        self._parts = parts
+        while True:
+            await asyncio.sleep(min(1, self._patience / 4))
+            await parts.slack.wait()
+            self._oldest_progress = min(_progress(parts))
+
+    async def _render(self, parts: Parts) -> bytes:
+        """In slices between frames, so that no frame waits for a whole scrape."""
+        metrics, active = self._metrics, parts.ownership.active
+        async with self._scraping:
+            metrics.clear(*_BY_PARTITION, *GAUGES)
+            for number in list(active):
+                await parts.slack.wait()
+                if number in active:
+                    parts.ownership.totals.update(active[number].engine)
+                    self._set_gauges(active[number])
+            for group in parts.watch.groups(active):
+                await parts.slack.wait()
+                parts.watch.set_gauges(group)
+            metrics.set("ready", self.why_unready() is None)
+            metrics.set("healthy", self.why_unhealthy() is None)
+            metrics.set("partitions", len(active))
+            metrics.set("series", sum(partition.engine.series_count for partition in active.values()))
+            text, began = [], 0.0
+            for piece in render_in_slices(metrics.families()):
+                text.append(piece)
+                if time.perf_counter() - began > _SLICE_SECONDS:
+                    await parts.slack.wait()
+                    began = time.perf_counter()
+            return b"".join(text)
+
+    def _set_gauges(self, partition: Partition) -> None:
+        label = str(partition.number)
+        self._metrics.set("lag_records", partition.lag, label)
+        self._metrics.set("next_offset", partition.position.offset, label)
+        if partition.last_saved:
+            self._metrics.set("snapshot_timestamp_seconds", partition.last_saved[0], label)
+            self._metrics.set("snapshot_bytes", partition.last_saved[1], label)
+
+
+def _progress(parts: Parts) -> Iterator[tuple[float, str]]:
+    """When each thing last worked. A quiet topic still answers fetches, with no records."""
+    if parts.ownership.unsettled_since is not None:
+        yield parts.ownership.unsettled_since, "no progress in joining the group or restoring"
+    else:
+        yield parts.stream.last_turn, "no progress in reading"
+    if parts.publisher.failing_since is not None:
+        yield parts.publisher.failing_since, "no advice could be published"
+    for partition in parts.ownership.active.values():
+        yield partition.last_heard, f"no word from the broker of partition {partition.number}"

@@ -1,0 +1,75 @@
+"""A serving process from start to end: signals, the endpoint, compiled code, the event loop."""
+
+import asyncio
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+from contextlib import suppress
+
+import uvloop
+from aiokafka.errors import KafkaError
+from threadpoolctl import threadpool_limits
+
+from streamer.engine import compile_kernels
+from streamer.records import InputError
+from streamer.service.endpoint import serve_status
+from streamer.service.kafka import check_connection
+from streamer.service.logs import configure_logging
+from streamer.service.metrics import Metrics
+from streamer.service.monitor import Monitor
+from streamer.service.settings import Settings
+from streamer.service.topics import ensure_topics
+from streamer.service.worker import work
+
+log = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def serve_pipeline(settings: Settings, listener: socket.socket) -> None:
+    """Returns after SIGINT or SIGTERM. Raises InputError for what the operator must put right."""
+    for (
+        number
+    ) in STOP_SIGNALS:  # Until the worker runs there is nothing to save, and compiling cannot be unwound.
+        signal.signal(number, lambda *_: os._exit(0))
+    configure_logging(settings.pipeline, settings.service.log_level)
+    metrics = Metrics(settings.pipeline)
+    monitor = Monitor(settings, metrics)
+    serve_status(listener, monitor)
+    try:
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            runner.run(check_connection(settings.kafka))
+            runner.run(ensure_topics(settings))
+            log.info("loading compiled code; the first start ever compiles it, which takes about a minute")
+            compile_kernels(settings.engine)
+            threadpool_limits(1)
+            gc.freeze()  # A full collection would otherwise walk numba's objects for tens of milliseconds.
+            runner.run(_work_until_stopped(settings, metrics, monitor))
+    except* (InputError, KafkaError) as failures:
+        error: BaseException = failures
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise InputError(f"Kafka: {error}" if isinstance(error, KafkaError) else str(error)) from None
+    log.info("stopped")
+
+
+async def _work_until_stopped(settings: Settings, metrics: Metrics, monitor: Monitor) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in STOP_SIGNALS:
+        loop.add_signal_handler(number, stop.set)
+    if supervisor := multiprocessing.parent_process():
+
+        def orphaned() -> None:
+            loop.remove_reader(supervisor.sentinel)
+            stop.set()
+
+        loop.add_reader(supervisor.sentinel, orphaned)
+    working = asyncio.create_task(work(settings, metrics, monitor))
+    working.add_done_callback(lambda _: stop.set())
+    await stop.wait()
+    working.cancel()
+    with suppress(asyncio.CancelledError):
+        await working

@@ -1,0 +1,143 @@
+"""The 2 ms path: records in, through each partition's decoder and engine, advice out."""
+
+import asyncio
+import logging
+import time
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, errors
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+
+from streamer.records import Advice
+from streamer.service.claims import Claims
+from streamer.service.dead_letters import DeadLetters
+from streamer.service.metrics import Metrics
+from streamer.service.ownership import Ownership
+from streamer.service.partition import Partition
+from streamer.service.publisher import Answer, Publisher
+from streamer.service.settings import Settings
+from streamer.service.watch import Watch
+
+log = logging.getLogger(__name__)
+
+_SLICE = 512  # Records in one turn. Heartbeats share the loop.
+_IDLE_MS, _WAITING_MS = 100, 10  # How long a poll waits, and how long while advice or samples wait on it.
+_STALL = 0.5  # After a turn of more seconds than this, what we knew of the log's end is out of date.
+_FATAL = (  # Only the operator can cure these.
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidSessionTimeoutError,
+)
+
+
+class Stream:
+    def __init__(
+        self,
+        settings: Settings,
+        consumer: AIOKafkaConsumer,
+        ownership: Ownership,
+        claims: Claims,
+        publisher: Publisher,
+        dead_letters: DeadLetters,
+        watch: Watch,
+        metrics: Metrics,
+    ) -> None:
+        self.last_turn = time.monotonic()
+        self._settings, self._consumer, self._ownership, self._claims = settings, consumer, ownership, claims
+        self._publisher, self._dead_letters, self._watch, self._metrics = (
+            publisher,
+            dead_letters,
+            watch,
+            metrics,
+        )
+        self._active = ownership.active
+        self._newest_only = settings.service.publish == "newest"
+        self._gather_seconds = settings.gather_seconds
+        self._stages = [metrics.histogram("stage_seconds", stage) for stage in ("wait", "decode", "engine")]
+
+    async def run(self) -> None:
+        timeout_ms = _IDLE_MS
+        while True:
+            try:
+                batches = await self._consumer.getmany(timeout_ms=timeout_ms, max_records=_SLICE)
+            except KafkaError as error:
+                if isinstance(error, _FATAL):
+                    raise
+                if not isinstance(error, OffsetOutOfRangeError):
+                    log.warning("cannot read %s: %s", self._settings.topics.input, error)
+                self._ownership.retake()  # A failed poll may have lost other partitions' records too.
+                await asyncio.sleep(0.1)
+                continue
+            generation = self._ownership.generation
+            for source, records in batches.items():
+                # Applying may wait, and a rebalance meanwhile seeks back to before the remaining records.
+                if generation == self._ownership.generation and source.partition in self._active:
+                    await self._apply(self._active[source.partition], records)
+            timeout_ms = _WAITING_MS if await self._release() else _IDLE_MS
+            await self._publisher.wait_for_room()
+            await asyncio.sleep(0)  # `getmany` does not yield while it has records.
+
+    async def _apply(self, partition: Partition, records: list[ConsumerRecord]) -> None:
+        received, began = time.time(), time.perf_counter()
+        scattering = self._claims.partitions > 1
+        items, rejections = partition.decode(records, need_key=scattering)
+        if scattering:
+            items, elsewhere = await self._claims.screen(partition.number, items)
+            if self._active.get(partition.number) is not partition:
+                return
+            rejections += elsewhere
+            others = sum(
+                other.engine.series_count for other in self._active.values() if other is not partition
+            )
+            partition.engine.series_limit = max(0, self._settings.engine.max_series - others)
+        decoded = time.perf_counter()
+        advice, refused = partition.engine.observe(items, newest_only=self._newest_only)
+        observed = time.perf_counter()
+        partition.advance(records)
+        partition.last_read = time.monotonic()
+        # Kafka's timestamps are cut to whole milliseconds, so take the middle of that millisecond.
+        since = min(received, (records[0].timestamp + 0.5) / 1000) if records[0].timestamp > 0 else received
+        self._hold(partition, advice, since)
+        if rejections or refused:
+            self._dead_letters.add(rejections + refused)
+        self._metrics.add("records_total", amount=len(records))
+        self._metrics.set("last_record_timestamp_seconds", received)
+        waiting, decoding, observing = self._stages
+        waiting.observe(received - since)
+        decoding.observe(decoded - began)
+        observing.observe(observed - decoded)
+
+    def _hold(self, partition: Partition, advice: list[Advice], since: float) -> None:
+        self._watch.see(partition.number, advice)
+        if self._newest_only:
+            for one in advice:
+                partition.held[one.group] = Answer(one, since)
+        else:
+            self._publisher.publish([Answer(one, since) for one in advice])
+
+    async def _release(self) -> bool:
+        """Publish the advice that nothing in the log supersedes. Returns whether anything still waits."""
+        now = time.monotonic()
+        stalled, self.last_turn = now - self.last_turn > _STALL, now
+        waiting = False
+        for partition in self._active.values():
+            # A backlog takes time to apply, and more may have come since: one more poll settles that.
+            earlier_lag, source = partition.lag, partition.source
+            if (stamp := self._consumer.last_poll_timestamp(source)) != partition.fetch_stamp:
+                partition.fetch_stamp, partition.last_heard = stamp, now
+            if (end := self._consumer.last_stable_offset(source)) is not None:
+                partition.lag = max(0, end - await self._consumer.position(source))  # Never waits: we sought.
+            if not (partition.lag or earlier_lag or stalled):
+                if partition.engine.gathering and now - partition.last_read >= self._gather_seconds:
+                    self._close_frames(partition)
+                if partition.held:
+                    self._publisher.publish(list(partition.held.values()))
+                    partition.held.clear()
+            waiting = waiting or bool(partition.held) or partition.engine.gathering
+        return waiting
+
+    def _close_frames(self, partition: Partition) -> None:
+        advice, rejections = partition.engine.flush(self._newest_only)
+        partition.unsaved = True
+        self._hold(partition, advice, time.time() - (time.monotonic() - partition.last_read))
+        self._dead_letters.add(rejections)

@@ -1,0 +1,108 @@
+"""Creates the topics that are missing, or says what to create."""
+
+import logging
+from typing import NamedTuple
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+
+from streamer.records import InputError
+from streamer.service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+LARGEST_RECORD = 16 * 2**20
+_MIB, _HOUR_MS = 2**20, 3_600_000
+# Compaction skips the open segment, so segments must close often for the size to stay bounded.
+_COMPACTED = {
+    "cleanup.policy": "compact",
+    "segment.bytes": 64 * _MIB,
+    "segment.ms": _HOUR_MS,
+    "min.cleanable.dirty.ratio": 0.3,
+}
+_SIZE_LIMITED = {"retention.bytes": 1024 * _MIB, "segment.bytes": 128 * _MIB}
+_INPUT = {
+    "pon": {"retention.ms": 6 * _HOUR_MS, "segment.ms": _HOUR_MS},
+    "cell": {"retention.ms": 35 * 24 * _HOUR_MS},
+}
+
+
+class Plan(NamedTuple):
+    name: str
+    partitions: int
+    replicas: int
+    config: dict[str, str]
+
+    def command(self) -> str:
+        options = "".join(f" --config {key}={value}" for key, value in self.config.items())
+        return (
+            f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} "
+            f"--replication-factor {self.replicas}{options}"
+        )
+
+
+async def ensure_topics(settings: Settings) -> None:
+    """Raises InputError when a topic is missing and cannot be made, or would not keep the state."""
+    admin = AIOKafkaAdminClient(**settings.kafka.client_options(), request_timeout_ms=15_000)
+    try:
+        await admin.start()
+        cluster = await admin.describe_cluster()
+        brokers = [broker["node_id"] for broker in cluster["brokers"]]
+        if cluster["controller_id"] not in brokers:
+            return  # librdkafka's embedded broker: it has no controller, and makes topics on first use.
+        sizes = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+        missing = [plan for plan in _plan(settings, sizes, len(brokers)) if plan.name not in sizes]
+        if missing:
+            await _create(admin, missing, settings.topics.create)
+        for name in {settings.topics.state, settings.topics.claims} & sizes.keys():
+            await _check_compacted(admin, name)
+    finally:
+        await admin.close()
+
+
+def _plan(settings: Settings, sizes: dict[str, int], brokers: int) -> list[Plan]:
+    topics = settings.topics
+    inputs = sizes.get(topics.input) or topics.partitions
+    wanted: list[tuple[str, int, dict]] = [
+        (topics.input, inputs, _INPUT[settings.pipeline]),
+        (topics.output, topics.partitions, _SIZE_LIMITED | {"max.message.bytes": LARGEST_RECORD}),
+        (topics.state, inputs, _COMPACTED),
+        (topics.claims, 1, _COMPACTED),
+        (topics.dead_letter, 1, _SIZE_LIMITED | {"max.message.bytes": LARGEST_RECORD}),
+    ]
+    replicas = topics.replicas or min(3, brokers)
+    return [
+        Plan(name, partitions, replicas, {key: str(value) for key, value in config.items()})
+        for name, partitions, config in wanted
+    ]
+
+
+async def _create(admin: AIOKafkaAdminClient, plans: list[Plan], allowed: bool) -> None:
+    causes = {plan.name: "topics.create is false" for plan in plans}
+    if allowed:
+        wanted = [NewTopic(plan.name, plan.partitions, plan.replicas, None, plan.config) for plan in plans]
+        for name, code, *detail in (await admin.create_topics(wanted)).topic_errors:
+            causes[name] = detail[0] if detail and detail[0] else for_code(code).__name__
+            if code in (0, TopicAlreadyExistsError.errno):  # Another worker may have been quicker.
+                del causes[name]
+            if code == 0:
+                log.info("created topic %s", name)
+    if causes:
+        commands = "".join(f"\n  {plan.command()}" for plan in plans if plan.name in causes)
+        raise InputError(
+            f"topics are missing and cannot be created ({'; '.join(sorted(set(causes.values())))}). "
+            f"Create them, adding --bootstrap-server:{commands}"
+        )
+
+
+async def _check_compacted(admin: AIOKafkaAdminClient, name: str) -> None:
+    """A user who may not read the topic's configuration gets no entries, and so no check."""
+    resource = ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": None})
+    (response,) = await admin.describe_configs([resource])
+    for _, policy, *_ in response.resources[0][-1]:
+        if policy != "compact":
+            raise InputError(
+                f"topic {name} has cleanup.policy={policy}, so Kafka would delete what was learned. Run "
+                f"kafka-configs.sh --alter --topic {name} --add-config cleanup.policy=compact"
+            )

@@ -1,0 +1,95 @@
+"""One pipeline's worker: connects the parts, runs them until it is told to stop, and lets go cleanly."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from streamer.service.claims import Claims
+from streamer.service.dead_letters import DeadLetters
+from streamer.service.metrics import Metrics
+from streamer.service.monitor import Monitor, Parts
+from streamer.service.ownership import PARTING_TIMEOUT, Ownership
+from streamer.service.publisher import Publisher
+from streamer.service.settings import Settings
+from streamer.service.slack import Slack
+from streamer.service.snapshot_store import SnapshotStore
+from streamer.service.stream import Stream
+from streamer.service.topics import LARGEST_RECORD
+from streamer.service.trainer import Trainer
+from streamer.service.watch import Watch
+
+_STEP_TIMEOUT = (
+    2  # Seconds for each step of a shutdown but the snapshots, so that a dead broker cannot hold it.
+)
+
+
+async def work(settings: Settings, metrics: Metrics, monitor: Monitor) -> None:
+    """Runs until it is cancelled or one of its tasks fails. Either way it saves what it can."""
+    async with asyncio.TaskGroup() as tasks, AsyncExitStack() as cleanup:
+        slack, watch = Slack(), Watch(settings, metrics)
+        consumer, producer = _make_consumer(settings), _make_producer(settings)
+        publisher = Publisher(settings, slack, metrics, tasks)
+        for close in (producer.stop, publisher.close, consumer.stop):
+            cleanup.push_async_callback(_briefly, close)
+        await asyncio.gather(producer.start(), publisher.start(), consumer.start())
+
+        claims = Claims(settings, producer)
+        dead_letters = DeadLetters(settings.topics.dead_letter, producer, metrics)
+        store = SnapshotStore(settings, producer, slack, metrics)
+        ownership = Ownership(settings, consumer, store, claims, slack, metrics, tasks)
+        stream = Stream(settings, consumer, ownership, claims, publisher, dead_letters, watch, metrics)
+        consumer.subscribe([settings.topics.input], listener=ownership)
+
+        # The steps of a shutdown, last first. The group is left only once the snapshots are written.
+        cleanup.callback(tasks.create_task(dead_letters.run()).cancel)
+        cleanup.push_async_callback(_briefly, lambda: asyncio.gather(publisher.flush(), dead_letters.flush()))
+        cleanup.push_async_callback(ownership.close)
+        loops = [
+            stream.run(),
+            claims.follow(),
+            claims.sweep(ownership.active),
+            ownership.save_periodically(),
+            monitor.run(Parts(ownership, stream, publisher, watch, slack)),
+        ]
+        if settings.engine.training:
+            loops.append(Trainer(ownership.active, settings.service.training_priority, slack, metrics).run())
+        for loop in loops:
+            cleanup.callback(tasks.create_task(loop).cancel)
+        await asyncio.Future()
+
+
+def _make_consumer(settings: Settings) -> AIOKafkaConsumer:
+    session_ms = settings.service.session_timeout // 1000
+    return AIOKafkaConsumer(
+        **settings.kafka.client_options(),
+        group_id=settings.service.consumer_group,
+        enable_auto_commit=False,
+        auto_offset_reset="none",
+        isolation_level="read_committed",
+        session_timeout_ms=session_ms,
+        heartbeat_interval_ms=min(500, session_ms // 4),  # A heartbeat is how a worker hears of a handover.
+        rebalance_timeout_ms=(PARTING_TIMEOUT + 10) * 1000,
+        fetch_max_wait_ms=settings.service.fetch_wait // 1000,
+        fetch_max_bytes=8 * 2**20,
+        metadata_max_age_ms=30_000,
+    )
+
+
+def _make_producer(settings: Settings) -> AIOKafkaProducer:
+    """For snapshots, claims and dead letters: durable, and on connections that advice never waits behind."""
+    return AIOKafkaProducer(
+        **settings.kafka.client_options(),
+        acks="all",
+        max_batch_size=2**19,
+        max_request_size=LARGEST_RECORD,
+        request_timeout_ms=10_000,
+    )
+
+
+async def _briefly(step: Callable[[], Awaitable[object]]) -> None:
+    with suppress(TimeoutError, KafkaError):
+        async with asyncio.timeout(_STEP_TIMEOUT):
+            await step()
