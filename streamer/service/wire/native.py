@@ -74,6 +74,11 @@ def encode_frame(frame: Frame) -> bytes:
     return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+def encode_sample(sample: Sample) -> bytes:
+    fields = ("group", "time", "series", "value", "backlog")
+    return orjson.dumps({name: value for name in fields if (value := getattr(sample, name)) is not None})
+
+
 def encode_advice(advice: Advice, pipeline: str) -> bytes:
     """The output record. A PON port's quantiles are rounded to whole bytes."""
     quantiles = advice.quantiles.transpose(1, 2, 0)

@@ -16,6 +16,7 @@ _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns":
 _COUNT = re.compile("[0-9]{9,20}")  # eight digits are an ISO date
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_2000, _YEAR_2200 = 946_684_800, 7_258_118_400
+LAST_TIME = _YEAR_2200 * 10**6
 
 
 def show(value: Any) -> str:
@@ -85,6 +86,6 @@ def _read_iso_time(text: str, field: str) -> int:
     if moment.tzinfo is None:
         raise InputError(f"{field} {show(text)} has no time zone: end it with Z or an offset such as +01:00")
     microseconds = (moment - _EPOCH) // timedelta(microseconds=1)
-    if not 0 <= microseconds < _YEAR_2200 * 10**6:
+    if not 0 <= microseconds < LAST_TIME:
         raise InputError(f"{field} {show(text)} is not between 1970 and 2200")
     return microseconds

@@ -1,0 +1,125 @@
+"""Starts the demo's parts, and ends them in order: the probe, the service, then the broker or its topics."""
+
+import asyncio
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from typing import IO, Any
+
+import orjson
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
+from pydantic import SecretStr
+
+from streamer.config import PREFIX
+from streamer.records import InputError
+from streamer.service.embedded import embedded_broker
+from streamer.service.kafka import KafkaSettings, check_connection
+from streamer.service.settings import PIPELINES
+
+_STOP_TIMEOUT = 30
+
+
+class Stack:
+    """The service, from the start, and the probe once `reports` is called."""
+
+    def __init__(self, exits: ExitStack, environment: dict[str, str]) -> None:
+        self._exits, self._environment = exits, environment
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            self._port = spare.getsockname()[1]
+        self._log = exits.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._service = self._start("streamer", "serve", "--metrics-port", str(self._port), stdout=self._log)
+        exits.callback(self._service.terminate)
+
+    def get(self, path: str) -> str | None:
+        """The service's page, or None while it is not ready to give it."""
+        if self._service.poll() is not None:
+            raise self._failure("the service")
+        with (
+            suppress(OSError, HTTPException),
+            closing(HTTPConnection("127.0.0.1", self._port, timeout=2)) as http,
+        ):
+            http.request("GET", path)
+            response = http.getresponse()
+            return response.read().decode() if response.status == 200 else None
+        return None
+
+    def reports(self) -> Iterator[dict[str, Any]]:
+        probe = self._start("streamer.service.demo.probe", stdout=subprocess.PIPE)
+        assert probe.stdout
+        for line in probe.stdout:
+            yield orjson.loads(line)
+        raise self._failure("the traffic")
+
+    def _start(self, *arguments: str, stdout: IO[bytes] | int) -> subprocess.Popen[bytes]:
+        # -P: a folder called `streamer` or `sim` in the user's directory must not stand in for ours.
+        command = [sys.executable, "-P", "-m", *arguments]
+        child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=stdout, stderr=self._log, env=self._environment
+        )
+        self._exits.callback(_finish, child)
+        return child
+
+    def _failure(self, part: str) -> InputError:
+        self._log.seek(0)
+        last_lines = self._log.read().decode(errors="replace").splitlines()[-8:]
+        return InputError("\n".join([f"{part} stopped. The log ends:", *last_lines]))
+
+
+def _finish(child: subprocess.Popen[bytes]) -> None:
+    try:
+        child.communicate(timeout=_STOP_TIMEOUT)  # Closes its standard input, which stops the probe.
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()
+
+
+@contextmanager
+def running_stack(kafka: KafkaSettings | None) -> Iterator[Stack]:
+    """On an embedded broker, unless one is given.
+
+    Topics and consumer groups have names of their own, so the demo cannot disturb a service on that broker.
+    """
+    prefix = f"foregrant.demo.{secrets.token_hex(4)}"
+    settings: dict[str, Any] = {"topics__output": f"{prefix}.grants"}
+    for name in PIPELINES:
+        settings[f"{name}__topics__input"] = f"{prefix}.{name}.samples"
+        settings[f"{name}__service__consumer_group"] = f"{prefix}.{name}"
+    with ExitStack() as exits:
+        if kafka is None:
+            kafka = KafkaSettings(bootstrap=exits.enter_context(embedded_broker()))
+            # It does not answer a waiting fetch when data comes, so fetches must not wait long.
+            settings |= {"pon__service__fetch_wait": "1ms", "cell__service__fetch_wait": "10ms"}
+        else:
+            asyncio.run(check_connection(kafka))
+            exits.callback(_delete_topics, kafka, prefix)
+        for name, value in kafka.model_dump(exclude_none=True).items():
+            settings[f"kafka__{name}"] = value.get_secret_value() if isinstance(value, SecretStr) else value
+        environment = {name: text for name, text in os.environ.items() if not name.startswith(PREFIX)}
+        yield Stack(
+            exits, environment | {PREFIX + name.upper(): str(value) for name, value in settings.items()}
+        )
+
+
+def _delete_topics(kafka: KafkaSettings, prefix: str) -> None:
+    async def delete() -> bool:
+        admin = AIOKafkaAdminClient(**kafka.client_options(), request_timeout_ms=5_000)
+        try:
+            await admin.start()
+            ours = [name for name in await admin.list_topics() if name.startswith(f"{prefix}.")]
+            return not ours or not any(
+                code for _, code in (await admin.delete_topics(ours)).topic_error_codes
+            )
+        except KafkaError:
+            return False
+        finally:
+            await admin.close()
+
+    if not asyncio.run(delete()):
+        print(f"The demo's topics, {prefix}.*, could not be deleted.", file=sys.stderr)

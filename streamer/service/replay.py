@@ -1,0 +1,104 @@
+"""Sends intervals of traffic to a pipeline's input topic, at a steady pace."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Self
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from streamer.records import Frame, InputError, Sample
+from streamer.service.kafka import check_connection
+from streamer.service.replay_sources import Tick
+from streamer.service.settings import Settings
+from streamer.service.topics import ensure_topics
+from streamer.service.wire import encode_frame, encode_sample
+
+_TIMEOUT = 15  # Seconds without an acknowledgement, after which the broker counts as gone.
+_LONGEST_NAP = 0.05  # A nap in a thread cannot be cancelled.
+
+
+class Sender:
+    """Use it in an `async with` block, which ends once the broker has acknowledged every record."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.records = self.samples = self.intervals = 0
+        self.behind = 0.0  # The most that an interval went out after it was due, in seconds.
+        self._settings, self._topic = settings, settings.topics.input
+        self._failure: BaseException | None = None
+
+    async def __aenter__(self) -> Self:
+        await check_connection(self._settings.kafka)
+        self._producer = AIOKafkaProducer(
+            **self._settings.kafka.client_options(),
+            acks="all",
+            max_batch_size=2**17,
+            request_timeout_ms=_TIMEOUT * 1000,
+        )
+        try:
+            await self._producer.start()
+            if self._topic not in (await self._producer.client.fetch_all_metadata()).topics():
+                await ensure_topics(self._settings)
+            await self._producer.partitions_for(self._topic)
+        except BaseException as error:
+            await self.__aexit__(type(error), error, None)
+            raise
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        failure = self._failure or (error if isinstance(error, KafkaError) else None)
+        try:
+            await asyncio.wait_for(self._producer.stop(), 1 if failure else _TIMEOUT)
+        except TimeoutError:
+            failure = failure or TimeoutError("the broker did not acknowledge the last records")
+            await self._producer.client.close()
+        if failure := failure or self._failure:
+            raise InputError(f"cannot write to {self._topic} at {self._settings.kafka.bootstrap}: {failure}")
+
+    async def play(
+        self,
+        ticks: Iterable[Tick],
+        period: float,
+        begin: float | None = None,
+        on_send: Callable[[Tick], None] | None = None,
+    ) -> None:
+        """Send tick k at `begin + k * period` seconds since 1970, so a delay never moves the later ones.
+
+        By default it begins now. A period of 0 is as fast as the broker takes them.
+        """
+        first = time.monotonic() + (0 if begin is None else begin - time.time())
+        for index, tick in enumerate(ticks):
+            records = [_encode(item) for item in tick.items]
+            if period:
+                due = first + index * period
+                await _sleep_until(due)
+                self.behind = max(self.behind, time.monotonic() - due)
+            if on_send:
+                on_send(tick)
+            for key, payload, samples in records:
+                (await self._producer.send(self._topic, payload, key)).add_done_callback(self._settle)
+                self.records += 1
+                self.samples += samples
+            self.intervals += 1
+            await asyncio.sleep(0)  # `send` does not yield while there is room.
+            if self._failure:
+                return
+
+    def _settle(self, delivery: asyncio.Future[Any]) -> None:
+        with suppress(asyncio.CancelledError):
+            self._failure = delivery.exception() or self._failure
+
+
+def _encode(item: Frame | Sample) -> tuple[bytes, bytes, int]:
+    """The key, the record, and how many samples it holds."""
+    if isinstance(item, Frame):
+        return item.group.encode(), encode_frame(item), len(item.series)
+    return (item.group or item.series).encode(), encode_sample(item), 1
+
+
+async def _sleep_until(due: float) -> None:
+    """The loop's timers count whole milliseconds, which is half of a 2 ms interval; a thread's do not."""
+    while (left := due - time.monotonic()) > 0:
+        await asyncio.to_thread(time.sleep, min(left, _LONGEST_NAP))
