@@ -55,10 +55,10 @@ def _packets(rng: Generator, rate: Series) -> Series:
 
 
 def _on_off(rng: Generator, length: int) -> Series:
-    on = _between(rng, 0.4, 30)
-    off = on * _between(rng, 0.05, 30)
-    sources = round(_between(rng, 0.7, 16))
-    peaks = rng.lognormal(0, rng.choice([0, 0, 0.7]), sources) * _between(rng, 0.3, 1000)
+    on = _between(rng, 0.5, 10)
+    off = on * _between(rng, 0.3, 20) if rng.random() < 0.9 else on / 100
+    sources = round(_between(rng, 0.7, 8 if rng.random() < 0.9 else 32))
+    peaks = rng.lognormal(0, rng.choice([0, 0, 0.7]), sources) * _between(rng, 2, 1000)
     rate = sum(peak * _on_time(rng, length, on, off) for peak in peaks)
     return _packets(rng, np.maximum(rate, 0))
 
@@ -165,7 +165,7 @@ def seasonal_series(rng: Generator, length: int, day: int) -> Series:
     drift = _between(rng, 0.01, 0.3) * _wander(rng, length, hours * _between(rng, 24, 800))
     swell = (
         noise
-        * _between(rng, 0.1, 2.5)
+        * _between(rng, 0.2, 3)
         / (1 + noise)
         * _wander(rng, length, hours * _between(rng, 0.7, 12), tail)
     )
@@ -186,6 +186,8 @@ def seasonal_series(rng: Generator, length: int, day: int) -> Series:
     values += lfilter([1], [1, -rng.uniform(0, 0.6)], bursts) * np.sqrt(mean * mean.mean())
     if rng.random() < 0.1:
         values = np.minimum(values, np.quantile(values, rng.uniform(0.7, 0.99)))
+    if rng.random() < 0.2:  # control channels, or a counter's own offset
+        values += values.mean() * _between(rng, 0.03, 3)
     if rng.random() < 0.08:
         values = np.floor(values / values.mean() * _between(rng, 0.3, 20))
     for _ in range(rng.poisson(0.2)):

@@ -7,6 +7,7 @@ import numpy as np
 from streamer.models.compiled import kernel
 from streamer.records import LARGEST_VALUE, Array, Frame, Rejection, Sample
 
+REASONS = ("bad_shape", "bad_value", "no_backlog", "too_many_series", "wild_time", "wrong_interval")
 _LATEST = 253_402_300_800 * 10**6  # the year 10000
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamer.models.lstm.features import Layout, describe
+from streamer.models.lstm.features import Features, Layout, describe
 from streamer.models.timescale import Timescale
 from streamer.records import Array
 
@@ -24,18 +24,22 @@ class Examples(NamedTuple):
     weight: Any  # [position, step], 0 where the target is unknown
 
 
-def examples(timescale: Timescale, series: Array, origins: range, rng: np.random.Generator) -> Examples:
-    """Forecasts from `origins` of one warped series, each from the context that serving would have had."""
+def examples(
+    timescale: Timescale, series: Array, start: int, end: int, tracker: Array, rng: np.random.Generator
+) -> Examples:
+    """Forecasts from positions `start` to `end` of one warped series, each with the context that serving has."""
     layout, horizon = Layout.of(timescale), timescale.horizon
     later = rng.choice(np.arange(2, horizon + 1), min(_STEPS, horizon) - 1, replace=False)
     steps = np.concatenate([[1], later]).astype(np.int64)
     padded = np.pad(series, (timescale.context - 1, horizon), constant_values=np.nan)
-    contexts = sliding_window_view(padded, timescale.context)[origins.start : origins.stop].copy()
+    lead = 0 if timescale.day else min(start, timescale.stretch)  # the tracker finds its periods first
+    contexts = sliding_window_view(padded, timescale.context)[start - lead : end].copy()
     timescale.tame(contexts)
-    tracker, rows = np.zeros((1, layout.tracker), np.float32), np.zeros(len(contexts), np.int64)
-    features = describe(timescale, layout, contexts, steps, tracker, rows, np.isfinite(contexts[:, -1]))
+    rows, fresh = np.zeros(len(contexts), np.int64), np.isfinite(contexts[:, -1])
+    described = describe(timescale, layout, contexts, steps, tracker[None].copy(), rows, fresh)
+    features = Features(*(part[lead:] for part in described))
 
-    truth = padded[np.array(origins)[:, None] + timescale.context - 1 + steps]
+    truth = padded[np.arange(start, end)[:, None] + timescale.context - 1 + steps]
     base, unit = features.placing[..., 0], features.placing[..., 1]
     usable = np.isfinite(truth) & (unit > 1e-18)
     unit = np.where(usable, unit, np.float32(1))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from streamer.learning.likelihood import cost_and_gradient
+from streamer.models.contract import Parameters
 from streamer.models.gp.kernels import PERIODIC, Kernel
 from streamer.models.gp.model import fitted, window_size
 from streamer.models.lessons import Job
@@ -13,14 +14,14 @@ _PACKET_SPAN = 512  # samples that a fit sees, though a forecast sees fewer
 _MOST_GAPS = 96
 
 
-def improve(job: Job, windows: Array, thetas: Array) -> Array:
-    """One row of `fitted` for each series."""
+def improve(job: Job, windows: Array, parameters: Parameters) -> Parameters:
+    """The parts of `fitted`, each with one row a series."""
     timescale = job.timescale
     shape, size = Kernel.of(job.settings.gp, timescale.day), window_size(timescale)
     windows = windows[:, -(size if timescale.day else _PACKET_SPAN) :].copy()
     timescale.tame(windows)
     fits = []
-    for window, theta in zip(windows, thetas.astype(float).reshape(-1, *shape.start.shape), strict=True):
+    for window, theta in zip(windows, parameters["theta"].astype(float), strict=True):
         values = _newest_stretch(window.astype(float))
         if np.isfinite(values).sum() >= 16 and np.nanstd(values) > 0:
             values = (values - np.nanmean(values)) / np.nanstd(values)
@@ -29,27 +30,25 @@ def improve(job: Job, windows: Array, thetas: Array) -> Array:
                 theta[shape.factors == PERIODIC, 1] = np.log(_likeliest_period(values, size))
             theta = maximise_likelihood(shape, theta, values, steps=15 if first else 5)
         fits.append(fitted(shape, theta, size))
-    return np.array(fits)
+    return {name: np.array([fit[name] for fit in fits]) for name in fits[0]}
 
 
 def maximise_likelihood(shape: Kernel, theta: Array, values: Array, steps: int) -> Array:
     """Hyperparameters after at most `steps` of L-BFGS-B from `theta`, on centred and scaled values."""
     theta, free = theta.copy(), shape.bounds[..., 0] < shape.bounds[..., 1]
 
+    scale = 4 / len(values)  # the first step is as long as the gradient, so that must be near 1
+
     def objective(point: Array) -> tuple[float, Array]:
         theta[free] = point
         cost, gradient = cost_and_gradient(shape.factors, theta, values)
         offset = point - shape.start[free]
-        return cost + shape.prior * offset @ offset, gradient[free] + 2 * shape.prior * offset
+        return scale * (cost + shape.prior * offset @ offset), scale * (
+            gradient[free] + 2 * shape.prior * offset
+        )
 
-    def per_sample(point: Array) -> tuple[float, Array]:
-        """The first step is as long as the gradient, so that must be of the order of one."""
-        cost, gradient = objective(point)
-        return cost * scale, gradient * scale
-
-    scale = 4 / len(values)
     options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-6}
-    theta[free] = minimize(per_sample, theta[free], jac=True, bounds=shape.bounds[free], options=options).x
+    theta[free] = minimize(objective, theta[free], jac=True, bounds=shape.bounds[free], options=options).x
     return theta
 
 

@@ -1,36 +1,49 @@
-"""One lesson for the Swish-LSTM: a few steps on the sliding window, kept only if they help."""
-
-import os
+"""One lesson for the Swish-LSTM: a few steps on its sliding window, kept only if they help."""
 
 import numpy as np
 
 from streamer.learning.descent import CHUNK, descend, evaluate
 from streamer.learning.examples import examples, joined
+from streamer.models.contract import Parameters
 from streamer.models.lessons import Job
 from streamer.models.lstm.features import Layout
 from streamer.models.lstm.network import pretrained_path
 from streamer.records import Array
 
-_LANES, _MOST_STEPS = 64, 24
+_LANES = 64
 
 
-def improve(job: Job, windows: Array, parameters: Array) -> Array:
-    """Better parameters, or the same. Those that have come to do worse than the pretrained ones start over."""
+def improve(job: Job, windows: Array, parameters: Parameters) -> Parameters:
+    """Better weights, or the same. Those that have come to do worse than the pretrained ones start over.
+
+    Each new window joins the pool of recent ones behind its tracker, and the oldest drop out.
+    """
     timescale, settings, rng = job.timescale, job.settings.lstm, np.random.default_rng(job.seed)
-    layout = Layout.of(timescale)
-    first = np.maximum(np.isfinite(windows).argmax(axis=1), timescale.context - 1)
-    data = joined(
-        examples(timescale, window, range(start, len(window)), rng)
-        for window, start in zip(windows, first, strict=True)
-    )
-    loss = evaluate(parameters, layout, settings, data)
-    pretrained = np.load(pretrained_path(timescale))
+    layout, weights, kept = Layout.of(timescale), parameters["weights"], len(parameters["pool"])
+    pool = np.vstack([np.hstack([parameters["trackers"], windows]), parameters["pool"]])[
+        : max(kept, len(windows))
+    ]
+    parts = []
+    for tracker, window in zip(pool[:, : layout.tracker], pool[:, layout.tracker :], strict=True):
+        if np.isfinite(window).any():
+            start = int(np.isfinite(window).argmax())
+            parts.append(
+                examples(
+                    timescale, window, max(start, len(window) - timescale.stretch), len(window), tracker, rng
+                )
+            )
+    if not parts:
+        return {"weights": weights, "pool": pool[:kept]}
+    data = joined(parts)
+
+    loss, pretrained = evaluate(weights, layout, settings, data), np.load(pretrained_path(timescale))
     pretrained_loss = evaluate(pretrained, layout, settings, data)
     if not loss <= 1.1 * pretrained_loss:
-        parameters, loss = pretrained, pretrained_loss
-    steps = int(
-        np.clip(float(os.environ.get("EP", 2)) * len(data.inputs) // (_LANES * CHUNK), 1, _MOST_STEPS)
-    )
-    rates = np.linspace(float(os.environ.get("LR", 5e-4)), 0, steps, endpoint=False)
-    trained = descend(parameters, layout, settings, data, rates, _LANES, job.seed)
-    return trained if evaluate(trained, layout, settings, data) <= 1.01 * loss else parameters
+        weights, loss = pretrained, pretrained_loss
+    # Packet traffic brings hundreds of samples a period, and has more that is its own to learn.
+    least, rate = (4, 1e-3) if timescale.day else (24, 6e-3)
+    steps = np.clip(8 * len(windows) * timescale.period // (_LANES * CHUNK), least, 40)
+    rates = np.linspace(rate, 0, steps, endpoint=False)
+    trained = descend(weights, layout, settings, data, rates, _LANES, job.seed)
+    better = evaluate(trained, layout, settings, data) <= 1.01 * loss
+    return {"weights": trained if better else weights, "pool": pool[:kept]}

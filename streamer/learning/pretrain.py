@@ -15,18 +15,19 @@ from streamer.models.timescale import Timescale
 from streamer.records import Array
 from streamer.settings import DAY
 
-_STEPS_PER_ROUND = 400
+_STEPS_PER_ROUND = 600
+
+
+def _new_tracker(timescale: Timescale) -> Array:
+    return np.zeros(Layout.of(timescale).tracker, np.float32)
 
 
 def _packet_examples(rng: np.random.Generator) -> Iterator[Examples]:
-    for _ in range(1000):
+    for _ in range(1500):
         timescale = Timescale.of(2000, horizon=int(rng.choice([2, 2, 3, 10])))
-        series = timescale.warp(packet_series(rng, 1536))
-        whole = examples(timescale, series, range(len(series)), rng)
-        start = rng.choice([0, 768, 768, 768])
-        yield Examples(
-            whole.inputs[start : start + 768], *(part[start : start + 768, :2] for part in whole[1:])
-        )
+        series, start = timescale.warp(packet_series(rng, 1024)), 0 if rng.random() < 0.1 else 512
+        inputs, *by_step = examples(timescale, series, start, start + 512, _new_tracker(timescale), rng)
+        yield Examples(inputs, *(part[:, :2] for part in by_step))
 
 
 def _seasonal_examples(rng: np.random.Generator) -> Iterator[Examples]:
@@ -35,21 +36,21 @@ def _seasonal_examples(rng: np.random.Generator) -> Iterator[Examples]:
         timescale = Timescale.of(DAY // day, horizon=int(rng.choice([5, 10, 10, 10, 48])))
         age = int(timescale.context * rng.random() ** 2) if rng.random() < 0.25 else timescale.context
         series = timescale.warp(seasonal_series(rng, age + 64 + timescale.horizon, day))
-        yield examples(timescale, series, range(age, age + 64), rng)
+        yield examples(timescale, series, age, age + 64, _new_tracker(timescale), rng)
 
 
 def _untrained(layout: Layout, rng: np.random.Generator) -> Array:
     parts = [rng.normal(0, shape[0] ** -0.5, shape) * (len(shape) - 1) for shape in shapes(layout)]
     flat = np.concatenate([part.ravel() for part in parts])
-    weights = split(flat, layout)
-    weights.outputs[:] *= 0.05
-    weights.output_bias[layout.anchors :] = [-1.3, 0, 1.3, 3]
-    return np.array([flat, np.full_like(flat, 1e-4)], np.float32)
+    views = split(flat, layout)
+    views.outputs[:] *= 0.05
+    views.output_bias[layout.anchors :] = [-0.5, 0, 0.5, 1]
+    return flat.astype(np.float32)
 
 
 @click.command()
 @click.argument("kind", type=click.Choice(["packets", "seasonal"]))
-@click.option("--rounds", default=30, help="Each draws new traffic and takes 400 steps on it.")
+@click.option("--rounds", default=30, help="Each draws new traffic and takes 600 steps on it.")
 def pretrain(kind: str, rounds: int) -> None:
     """Train from scratch, and replace the weights that the package ships."""
     torch.set_num_threads(1)
@@ -57,17 +58,17 @@ def pretrain(kind: str, rounds: int) -> None:
     draw, interval = (_packet_examples, 2000) if kind == "packets" else (_seasonal_examples, DAY // 24)
     timescale, settings, rng = Timescale.of(interval, 1), LstmSettings(), np.random.default_rng(0)
     layout = Layout.of(timescale)
-    parameters = _untrained(layout, rng)
+    weights = _untrained(layout, rng)
     progress = np.linspace(0, 1, rounds * _STEPS_PER_ROUND)
-    schedule = 4e-3 * np.minimum(progress * 50 + 0.01, 1) * np.minimum(1.5 * (1.005 - progress), 1)
+    schedule = 6e-3 * np.minimum(progress * 50 + 0.01, 1) * (1.005 - progress)
     for number, rates in enumerate(schedule.reshape(rounds, -1), start=1):
         data = joined(draw(rng))
-        unseen = evaluate(parameters, layout, settings, data)
-        parameters = descend(parameters, layout, settings, data, rates, lanes=128, seed=number)
+        unseen = evaluate(weights, layout, settings, data)
+        weights = descend(weights, layout, settings, data, rates, lanes=128, seed=number)
         click.echo(
-            f"round {number}: loss {unseen:.4f} before, {evaluate(parameters, layout, settings, data):.4f} after"
+            f"round {number}: loss {unseen:.4f} before, {evaluate(weights, layout, settings, data):.4f} after"
         )
-    np.save(pretrained_path(timescale), parameters)
+    np.save(pretrained_path(timescale), weights)
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ def _combine(
 
         for p in range(len(probes)):
             if fresh[s] and due[row, p, place] == slot:
-                least, usual = F(np.inf), F(np.inf)
+                worst, usual = F(0), F(np.inf)
                 for m in range(count + 1):
                     loss = F(0)
                     for level in range(4):
@@ -154,13 +154,13 @@ def _combine(
                         sums[m, 2] += abs(truth - pending[row, p, place, m, 1])
                         sums[m, 3] += loss / 4
                 for m in range(count):
-                    least, usual = min(least, newest[m]), min(usual, losses[row, p, m])
-                # What all members lost counts for little, and no one miss for more than a tenth of the memory.
-                shared = max(least - F(8) * usual, F(0)) if usual > 0 else F(0)
-                most = usual * F(0.1) / rate if usual > 0 else F(np.inf)
+                    worst, usual = max(worst, newest[m]), min(usual, losses[row, p, m])
                 share = max(rate, F(1) / F(ages[s]))
+                # However large, one interval's losses count for no more than a quarter of the memory.
+                gain = min(share, F(0.25) * usual / worst) if usual > 0 and worst > 0 else share
                 for m in range(count):
-                    losses[row, p, m] += share * (min(newest[m] - shared, most) - losses[row, p, m])
+                    loss = (F(1) - share) * losses[row, p, m] + gain * newest[m]
+                    losses[row, p, m] = loss if loss > F(1e-25) else F(0)
                 median = pending[row, p, place, count, 1]
                 for level in (0, 2, 3):
                     quantile = pending[row, p, place, count, level]

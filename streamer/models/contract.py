@@ -6,6 +6,9 @@ from streamer.models.columns import Columns
 from streamer.records import Array
 
 
+Parameters = dict[str, Array]
+
+
 class Forecaster(Protocol):
     state: Columns
 
@@ -20,8 +23,8 @@ class Forecaster(Protocol):
 class Learner(Protocol):
     """A forecaster with parameters, which `streamer.learning` improves."""
 
-    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Array]:
+    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Parameters]:
         """The rows to learn from next, given how many samples each has had, and the parameters to start from."""
 
-    def adopt(self, rows: Array, kept: Array, parameters: Array) -> bool:
+    def adopt(self, rows: Array, kept: Array, parameters: Parameters) -> bool:
         """Take what was learned from `rows`, if it is sound. Rows that are not `kept` have since left."""

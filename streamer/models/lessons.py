@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streamer.models.catalog import ModelSettings
+from streamer.models.contract import Parameters
 from streamer.models.timescale import Timescale
 from streamer.records import Array
 
@@ -12,7 +13,7 @@ class Lesson(NamedTuple):
 
     rows: Array
     keys: Array
-    parameters: Array
+    parameters: Parameters
 
 
 class Job(NamedTuple):

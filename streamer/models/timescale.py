@@ -19,19 +19,19 @@ class Timescale:
     day: int  # 0 for packet traffic
     root: int  # models see value ** (1 / root), which evens out the noise between quiet and busy times
     context: int  # what a forecast looks at
-    window: int  # what is kept, and trained on
+    window: int  # what is kept
+    stretch: int  # the end of the window that the network trains on
     period: int  # between training jobs
     warm_up: int  # samples until a series is `ready`
 
     @classmethod
     def of(cls, interval: int, horizon: int) -> "Timescale":
         if interval < SEASONAL_FROM:
-            return cls(horizon, day=0, root=2, context=65, window=2048, period=512, warm_up=64)
+            return cls(horizon, day=0, root=2, context=65, window=1024, stretch=512, period=512, warm_up=64)
         day = max(1, round(DAY / interval))
         context = min(max(29 * day, 128), 8192)
-        window = context + min(max(14 * day, 128), 1344)
-        period = min(max(day, 8), 96)
-        return cls(horizon, day, root=3, context=context, window=window, period=period, warm_up=2 * day)
+        stretch, period = min(max(14 * day, 128), 1344), min(max(day, 8), 96)
+        return cls(horizon, day, 3, context, context + stretch, stretch, period, warm_up=2 * day)
 
     def warp(self, values: Array) -> Array:
         return (np.sqrt(values) if self.root == 2 else np.cbrt(values)).astype(np.float32)

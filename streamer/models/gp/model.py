@@ -6,6 +6,7 @@ import numpy as np
 
 from streamer.models.columns import Column, Columns
 from streamer.models.compiled import kernel
+from streamer.models.contract import Parameters
 from streamer.models.gp import toeplitz
 from streamer.models.gp.kernels import GpSettings, Kernel, covariance
 from streamer.models.timescale import Timescale
@@ -21,27 +22,24 @@ def window_size(timescale: Timescale) -> int:
     return min(timescale.context - max(day, 1), day * max(2016 // day, 1) if day else 2016)
 
 
-def fitted(shape: Kernel, theta: Array, size: int) -> Array:
-    """What serving needs of a fit, in one row: theta, the covariance by lag, the predictor and its error."""
+def fitted(shape: Kernel, theta: Array, size: int) -> Parameters:
+    """What serving needs of a fit."""
     by_lag = covariance(shape.factors, theta, size + LONGEST_HORIZON)[0].astype(np.float32)
     predictor, error, _ = toeplitz.durbin(by_lag.astype(np.float64), size)
-    return np.concatenate([theta.ravel(), by_lag, predictor, [error]], dtype=np.float32)
+    parts = {"theta": theta, "covariance": by_lag, "predictor": np.append(predictor, error)}
+    return {name: part.astype(np.float32) for name, part in parts.items()}
 
 
 class ToeplitzGp:
     def __init__(self, timescale: Timescale, settings: GpSettings) -> None:
         self._timescale, self._size = timescale, window_size(timescale)
-        self._shape = Kernel.of(settings, timescale.day)
-        start = self._parts(fitted(self._shape, self._shape.start, self._size))
+        shape = Kernel.of(settings, timescale.day)
+        start = fitted(shape, shape.start, self._size)
         self.state = Columns(
             {"gp.kernel": settings.kernel},
             fitted_at=Column((), np.int64),
             **{name: Column(part.shape, np.float32, part) for name, part in start.items()},
         )
-
-    def _parts(self, fits: Array) -> dict[str, Array]:
-        parts = np.split(fits, [self._shape.start.size, -self._size - 1], axis=-1)
-        return dict(zip(("theta", "covariance", "predictor"), parts, strict=True))
 
     def forecast(self, contexts: Array, rows: Array, fresh: Array, out: Array) -> None:
         state, steps = self.state.arrays, out.shape[1]
@@ -54,7 +52,7 @@ class ToeplitzGp:
                 moments[s] = conjugate.predict(by_lag.astype(float), window.astype(float), steps)
         _normal_quantiles(moments, out)
 
-    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Array]:
+    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Parameters]:
         """The most overdue series. A fit lasts three training periods, or half as long as its series had lived."""
         timescale, fitted_at = self._timescale, self.state["fitted_at"][rows]
         overdue = samples - fitted_at - np.clip(fitted_at // 2, timescale.warm_up, 3 * timescale.period)
@@ -62,12 +60,14 @@ class ToeplitzGp:
             : min((overdue >= 0).sum(), 8192 if timescale.day else 8)
         ]
         self.state["fitted_at"][rows[chosen]] = samples[chosen]
-        return rows[chosen], self.state["theta"][rows[chosen]]
+        return rows[chosen], {"theta": self.state["theta"][rows[chosen]]}
 
-    def adopt(self, rows: Array, kept: Array, parameters: Array) -> bool:
-        sound = np.isfinite(parameters).all(axis=1) & (parameters[:, -1] > 0)
-        for name, part in self._parts(parameters[kept & sound]).items():
-            self.state[name][rows[kept & sound]] = part
+    def adopt(self, rows: Array, kept: Array, parameters: Parameters) -> bool:
+        sound = parameters["predictor"][:, -1] > 0
+        for part in parameters.values():
+            sound &= np.isfinite(part).reshape(len(rows), -1).all(axis=1)
+        for name, part in parameters.items():
+            self.state[name][rows[kept & sound]] = part[kept & sound]
         return bool(sound.any())
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from streamer.models.columns import Column, Columns
+from streamer.models.contract import Parameters
 from streamer.models.lstm.features import Layout, describe
 from streamer.models.lstm.network import LstmSettings, pretrained_path, step
 from streamer.models.timescale import Timescale
 from streamer.records import Array
 
 _LARGEST_WEIGHT = 100
-_SAMPLES_PER_LESSON = 65_536
 
 
 class SwishLstm:
@@ -17,11 +17,14 @@ class SwishLstm:
         self._timescale, self._settings = timescale, settings
         self._layout = Layout.of(timescale)
         self._steps = np.arange(1, timescale.horizon + 1)
-        self._parameters = np.load(pretrained_path(timescale))
-        self._weights = self._parameters[0]
+        self._weights = np.load(pretrained_path(timescale))
+        # A packet series' own history is a moment long, so past windows are pooled to train on.
+        pool = np.full(
+            (0 if timescale.day else 64, self._layout.tracker + timescale.window), np.nan, np.float32
+        )
         self.state = Columns(
             {"lstm.beta": settings.beta, "lstm.bias": settings.bias},
-            {"parameters": self._parameters},
+            {"weights": self._weights, "pool": pool},
             tracker=Column((self._layout.tracker,), np.float32),
             carried=Column((2 * self._layout.units,), np.float32),
         )
@@ -41,15 +44,17 @@ class SwishLstm:
             out,
         )
 
-    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Array]:
+    def lesson(self, rows: Array, samples: Array) -> tuple[Array, Parameters]:
         """A new draw of the warm series each time."""
         warm = rows[samples >= self._timescale.warm_up]
-        drawn = np.random.default_rng(samples.sum()).permutation(warm)
-        return drawn[: _SAMPLES_PER_LESSON // self._timescale.window], self._parameters.copy()
+        drawn = np.random.default_rng(samples.sum()).permutation(warm)[: 128 if self._timescale.day else 32]
+        shared = {name: array.copy() for name, array in self.state.shared.items()}
+        return drawn, shared | {"trackers": self.state["tracker"][drawn]}
 
-    def adopt(self, rows: Array, kept: Array, parameters: Array) -> bool:
+    def adopt(self, rows: Array, kept: Array, parameters: Parameters) -> bool:
         """The carried state stays: one lesson moves the weights too little for a rebuilt state to differ."""
-        sound = parameters.shape == self._parameters.shape and (np.abs(parameters) < _LARGEST_WEIGHT).all()
+        sound = bool((np.abs(parameters["weights"]) < _LARGEST_WEIGHT).all())
         if sound:
-            self._parameters[:] = parameters
-        return bool(sound)
+            for name, array in self.state.shared.items():
+                array[:] = parameters[name]
+        return sound

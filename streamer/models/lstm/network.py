@@ -63,7 +63,7 @@ def split(flat: Any, layout: Layout) -> Weights:
 
 
 def pretrained_path(timescale: Timescale) -> Path:
-    """Holds parameters: row 0 is the flat weights, row 1 the mean square of their gradient."""
+    """The flat weights that `streamer.learning.pretrain` made."""
     return Path(__file__).with_name("seasonal.npy" if timescale.day else "packets.npy")
 
 

@@ -1,41 +1,53 @@
-"""Features of packet traffic: recent values, their spread, and what came one likely period ago."""
+"""Features of packet traffic: recent values, and what came one likely period ago.
+
+Packet sizes and source rates are sharp, so the unit that values are measured in must hold still. It comes
+from moments with a long memory, which is cut short when the traffic leaves its scale.
+"""
 
 import numpy as np
 
 from streamer.models.compiled import kernel
 from streamer.records import Array
 
-F = np.float32
+F, U = np.float32, np.uint64
 _LAGS = 64  # periods up to this are found
-_SHOWN = 20  # newest values that the cell sees one by one
-_MEMORY = 512
+_MEMORY, _PERIOD_MEMORY = 16_384, 256
+_OFF_SCALE = 4  # in units
 # A tracker: the mean distance between values `_LAGS - i` apart, then these.
-_COUNT, _MEAN, _ACTIVE, _SPREAD, _DUTY, _QUIET = range(_LAGS, _LAGS + 6)
-WIDTHS = (_LAGS + 8, _SHOWN + 12, 8, 4)
+_COUNT, _MEAN, _VARIANCE, _SMALL, _QUIET, _ACTIVE = range(_LAGS, _LAGS + 6)
+WIDTHS = (_LAGS + 8, 40, 8, 8)
 
 
 @kernel
-def _track(tracker: Array, values: Array) -> None:
+def _placing(mean: float, variance: float) -> tuple[float, float]:
+    """(base, unit): base + unit is the size of a typical burst, and base is 0 unless traffic is nearly flat."""
+    if not mean > 0:
+        return F(0), F(0)
+    excess = variance / mean
+    typical = mean + excess
+    unit = min(typical, F(4) * np.sqrt(typical * excess) + F(1e-3) * typical)
+    return typical - unit, unit
+
+
+@kernel
+def _track(trackers: Array, row: int, value: float) -> None:
     """Take in the newest value. Each move is bounded, so that a spike leaves little trace."""
-    value = values[_LAGS]
-    mean, spread = tracker[_MEAN], tracker[_SPREAD]
-    tracker[_COUNT] = min(tracker[_COUNT] + F(1), F(_MEMORY))
-    rate = F(1) / tracker[_COUNT]
-    bound = F(8) * max(spread, F(0.1) * mean) if mean + spread > 0 else value
-    tracker[_MEAN] = mean + rate * min(value - mean, bound)
-    tracker[_DUTY] += rate * (F(value > 0) - tracker[_DUTY])
-    tracker[_QUIET] = F(0) if value > 0 else tracker[_QUIET] + F(1)
-    if value > 0:  # an idle series remembers how large its bursts are
-        tracker[_ACTIVE] = min(tracker[_ACTIVE] + F(1), F(_MEMORY))
-        distance = min(abs(value - tracker[_MEAN]), bound)
-        tracker[_SPREAD] = max(spread + (distance - spread) / tracker[_ACTIVE], F(1e-6) * value)
-    elif tracker[_QUIET] > 8 * _MEMORY:  # exactly zero: decaying into denormal floats is slow
-        tracker[:_LAGS] = 0
-        tracker[_MEAN] = tracker[_DUTY] = 0
-    rate = max(rate, F(2 / _MEMORY))
-    least = F(1e-6) * bound
-    for i in range(_LAGS):
-        tracker[i] += rate * (min(abs(value - values[i]), bound) + least - tracker[i])
+    mean, count = trackers[row, _MEAN], trackers[row, _COUNT]
+    base, unit = _placing(mean, trackers[row, _VARIANCE])
+    trackers[row, _QUIET] = F(0) if value > 0 else min(trackers[row, _QUIET] + F(1), F(_MEMORY))
+    if value > 0:
+        trackers[row, _ACTIVE] = value
+        trackers[row, _SMALL] = trackers[row, _SMALL] + F(1) if F(4) * value < base + unit else F(0)
+    if trackers[row, _SMALL] > 1024:
+        count = unit = trackers[row, _SMALL] = F(0)
+    if unit > 0 and abs(value - base) > F(_OFF_SCALE) * unit:
+        count *= F(0.9)
+        value = base + np.copysign(F(_OFF_SCALE) * unit, value - base)
+    if trackers[row, _QUIET] < _MEMORY:  # an idle series remembers how large its bursts are
+        count = trackers[row, _COUNT] = min(count + F(1), F(_MEMORY))
+        rate, change = F(1) / count, value - mean
+        trackers[row, _MEAN] = mean + rate * change
+        trackers[row, _VARIANCE] = (F(1) - rate) * (trackers[row, _VARIANCE] + rate * change * change)
 
 
 @kernel
@@ -51,79 +63,86 @@ def fill(
     placing: Array,
 ) -> None:
     """See `features.describe`."""
-    values, z = np.empty(_LAGS + 1, F), np.zeros(2 * _LAGS + 1, F)
-    weights = np.empty(_LAGS, F)
+    values, z, weights = np.empty(_LAGS + 1, F), np.zeros(2 * _LAGS + 1, F), np.empty(_LAGS, F)
+    # Floats that are not negative order as their bits do, and the extremes of integers vectorise.
+    value_bits, distance_bits = values.view(np.int32), trackers.view(np.int32)
     for n in range(len(contexts)):
-        context, tracker, shown = contexts[n], trackers[rows[n]], inputs[n]
-        missing = 0
+        row, missing = rows[n], F(0)
         for i in range(_LAGS + 1):
-            values[i] = context[i]
-            missing += context[i] != context[i]
+            values[i] = contexts[n, i]
+            missing += F(contexts[n, i] != contexts[n, i])
         if missing:
-            held = tracker[_MEAN]
+            held = trackers[row, _MEAN]
             for i in range(_LAGS + 1):
-                held = values[i] = context[i] if context[i] == context[i] else held
+                held = values[i] = held if np.isnan(values[i]) else values[i]
         if fresh[n]:
-            _track(tracker, values)
+            _track(trackers, row, values[_LAGS])
 
-        mean = tracker[_MEAN]
-        # Non-negative floats order as their bits do, and integer extremes vectorise.
-        bits, distances = values.view(np.int32), tracker.view(np.int32)
-        high, low, closest = np.int32(0), np.int32(2**31 - 1), np.int32(2**31 - 1)
-        usual = F(0)
+        high, low = np.int32(0), np.int32(2**31 - 1)
         for i in range(_LAGS):
-            high, low = max(high, bits[i + 1]), min(low, bits[i + 1])
-            closest = min(closest, distances[i])
-            usual += tracker[i]
+            high, low = max(high, value_bits[i + 1]), min(low, value_bits[i + 1])
         highest, lowest = np.int32(high).view(F), np.int32(low).view(F)
-        unit = max(tracker[_SPREAD], max(highest - mean, mean - lowest) / F(6))
+        base, steady = _placing(trackers[row, _MEAN], trackers[row, _VARIANCE])
+        unit = max(steady, max(highest - base, base - lowest) / F(_OFF_SCALE))
         scale = F(1) / unit if unit > F(1e-18) else F(0)
-        best = np.int32(closest).view(F) + F(1e-4) * usual + F(1e-30)
-        long, energy = F(0), F(0)
+        for i in range(_LAGS + 1):
+            z[i] = (values[i] - base) * scale
+        last, long = z[_LAGS], F(0)
+        if fresh[n]:
+            rate = max(F(1) / (trackers[row, _COUNT] + F(_LAGS // 4)), F(1 / _PERIOD_MEMORY))
+            for i in range(_LAGS):  # the constant keeps an idle series clear of denormal floats
+                trackers[row, i] += rate * (min(abs(last - z[i]), F(_OFF_SCALE)) + F(1e-4) - trackers[row, i])
+        closest, usual = np.int32(2**31 - 1), F(1e-9)
         for i in range(_LAGS):
-            z[i + 1] = (values[i + 1] - mean) * scale
-            long += z[i + 1]
-            energy += z[i + 1] * z[i + 1]
-            likeness = best / (tracker[i] + F(1e-4) * usual + F(1e-30))
+            closest = min(closest, distance_bits[row, i])
+            usual += trackers[row, i] * F(1 / _LAGS)
+            long += z[i + 1] * F(1 / _LAGS)
+        best = np.int32(closest).view(F) + F(0.01) * usual
+        for i in range(_LAGS):
+            likeness = best / (trackers[row, i] + F(0.01) * usual)
             likeness *= likeness
             likeness *= likeness
             weights[i] = likeness * likeness
-        short = F(0)
-        for i in range(_SHOWN):
-            shown[i] = F(0.5) * z[_LAGS - i]
+
+        peak, active = (highest - base) * scale, min((trackers[row, _ACTIVE] - base) * scale, F(_OFF_SCALE))
+        for i in range(16):
+            inputs[n, i] = z[_LAGS - i] - F(0.5)
+        for i in range(8):  # ramps, on which sharp thresholds are quick to learn
+            inputs[n, 16 + i] = min(max(F(5) * last - F(i), F(0)), F(1)) - F(0.3)
         for i in range(4):
-            short += F(0.25) * z[_LAGS - i]
-        last, periodic = z[_LAGS], best * F(_LAGS) / (usual + F(1e-30))
-        shown[_SHOWN] = long / F(_LAGS)
-        shown[_SHOWN + 1] = F(0.5) * np.sqrt(energy / F(_LAGS))
-        shown[_SHOWN + 2] = F(0.3) * (highest - mean) * scale
-        shown[_SHOWN + 3] = F(0.3) * (lowest - mean) * scale
-        shown[_SHOWN + 4] = F(0.5) * min(mean * scale, F(6))
-        shown[_SHOWN + 5] = tracker[_SPREAD] * scale
-        shown[_SHOWN + 6] = np.sqrt(tracker[_DUTY])
-        shown[_SHOWN + 7] = tracker[_QUIET] / (tracker[_QUIET] + F(32))
-        shown[_SHOWN + 8] = min(periodic, F(2))
-        shown[_SHOWN + 9] = min(tracker[_LAGS - 1] * F(_LAGS) / (usual + F(1e-30)), F(2))
-        shown[_SHOWN + 10] = F(missing) / F(_LAGS) + F(context[_LAGS] != context[_LAGS])
-        shown[_SHOWN + 11] = F(2) * min(abs(last - z[_LAGS - 1]), F(1))
+            inputs[n, 24 + i] = min(max(F(2.5) * z[_LAGS - 1] - F(i), F(0)), F(1)) - F(0.3)
+            inputs[n, 28 + i] = min(max(F(5) * (z[_LAGS - i] - z[_LAGS - 1 - i]), F(-1)), F(1))
+        inputs[n, 32], inputs[n, 33] = F(2) * long - F(1), peak - F(1)
+        inputs[n, 34], inputs[n, 35] = min(base * scale, F(1)), steady * scale - F(1)
+        inputs[n, 36] = F(2) * trackers[row, _QUIET] / (trackers[row, _QUIET] + F(32))
+        inputs[n, 37], inputs[n, 38] = (
+            best / usual - F(0.5),
+            min(trackers[row, _LAGS - 1] / usual, F(2)) - F(1),
+        )
+        inputs[n, 39] = missing * F(1 / _LAGS) + F(np.isnan(contexts[n, _LAGS]))
+        short = F(0.25) * (last + z[_LAGS - 1] + z[_LAGS - 2] + z[_LAGS - 3])
 
         for k in range(len(steps)):
             step = min(steps[k], _LAGS)
-            before = z[step:]  # before[i] is `_LAGS - i` before the target; zero where that is yet to come
             total, first, second, earlier, later = F(1e-12), F(0), F(0), F(0), F(0)
-            shifted = z[step - 1 :]
-            for i in range(_LAGS):
-                weight = weights[i] if i <= _LAGS - step else F(0)
+            reach = np.int32(_LAGS - step)
+            for i in range(_LAGS):  # z[step + i] is `_LAGS - i` before the target
+                weight, then = weights[i] if np.int32(i) <= reach else F(0), z[U(step + i)]
                 total += weight
-                first += weight * before[i]
-                second += weight * before[i] * before[i]
-                earlier += weight * shifted[i]
-                later += weight * before[i + 1]
-            echo = first / total
-            signal, anchor = signals[n, k], anchors[n, k]
-            anchor[0], anchor[1], anchor[2], anchor[3] = last, short, echo, long / F(_LAGS)
-            signal[0], signal[1] = F(0.5) * last, F(0.5) * echo
-            signal[2] = np.sqrt(max(second / total - echo * echo, F(0)))
-            signal[3], signal[4] = F(0.5) * earlier / total, F(0.5) * later / total
-            signal[5], signal[6], signal[7] = F(step == 1), F(2) / F(step + 1), F(1) / np.sqrt(total + F(1))
-            placing[n, k, 0], placing[n, k, 1] = mean, unit
+                first += weight * then
+                second += weight * then * then
+                earlier += weight * z[U(step + i - 1)]
+                later += weight * z[U(step + i + 1)]
+            share = F(1) / total
+            echo = first * share
+            for i, anchor in enumerate((last, z[_LAGS - 1], z[_LAGS - 2], short, long, echo, active, peak)):
+                anchors[n, k, i] = anchor
+            signals[n, k, 0], signals[n, k, 1] = last - F(0.5), F(2) * echo - F(1)
+            signals[n, k, 2] = F(3) * np.sqrt(max(second * share - echo * echo, F(0))) - F(0.5)
+            signals[n, k, 3], signals[n, k, 4] = F(2) * earlier * share - F(1), F(2) * later * share - F(1)
+            signals[n, k, 5], signals[n, k, 6], signals[n, k, 7] = (
+                F(step == 1),
+                F(2) / F(step + 1),
+                active - F(1),
+            )
+            placing[n, k, 0], placing[n, k, 1] = base, unit
