@@ -1,6 +1,7 @@
 """The packets that a port's ONUs are offered in one run. Times are in seconds from its start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -42,3 +43,26 @@ class Packets:
             times.append(np.sort(np.repeat(start[mine], count[mine]) + offset))
         size = rng.integers(SMALLEST_PACKET, LARGEST_PACKET, count.sum(), np.int16, endpoint=True)
         return cls(seconds, np.cumsum([0, *map(len, times)]), np.concatenate(times), size)
+
+    @classmethod
+    def from_bins(cls, bins: NDArray[np.int64], interval: float, seed: int = 0) -> Self:
+        """Cut bytes [bin, onu] into packets of about the mean size, at random times within their bin."""
+        onu, index = np.nonzero(bins.T)
+        total = bins[index, onu]
+        count = np.ceil(total / MEAN_PACKET).astype(np.int64)
+        length = np.full(len(onu), interval)
+        rng = np.random.default_rng(seed)
+        packets = cls.scatter(bins.shape[1], len(bins) * interval, onu, index * length, length, count, rng)
+        # In each bin, the first few packets take the remainder, a byte each.
+        sizes = np.column_stack([total // count + 1, total // count]).astype(np.int16)
+        repeats = np.column_stack([total % count, count - total % count])
+        return replace(packets, size=np.repeat(sizes.ravel(), repeats.ravel()))
+
+    def to_bins(self, interval: float) -> NDArray[np.int64]:
+        """Bytes [bin, onu], for the whole bins of the run."""
+        edges = np.arange(int(self.seconds / interval + 1e-9) + 1) * interval
+        columns = []
+        for first, stop in pairwise(self.first):
+            so_far = np.concatenate([[0], self.size[first:stop].cumsum(dtype=np.int64)])
+            columns.append(np.diff(so_far[np.searchsorted(self.time[first:stop], edges)]))
+        return np.column_stack(columns)

@@ -1,0 +1,160 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.harness.clients import Record, send
+from streamer.controller import Controller
+from streamer.evaluation.closed_loop.advisor import as_record
+from streamer.records import Advice, InputError
+from streamer.service.wire import encode_advice
+
+QUANTILES = [[100, 200, 300, 400], [0, 0, 100, 400]]
+EXAMPLE = Path(__file__).parents[2] / "docs/examples/follow_grants.py"
+
+
+def advice(based_on=0, grant=((500, 700), (450, 50)), series=("a", "b"), interval=2_000):
+    quantiles = np.repeat(np.float32(QUANTILES)[:, None], 2, axis=1)
+    return Advice(
+        "p", based_on, interval, "ready", series, np.zeros(2), quantiles, np.array(grant), quantiles
+    )
+
+
+def record(*args, **kwargs):
+    return json.loads(encode_advice(advice(*args, **kwargs), "pon"))
+
+
+def holding(*records, now=2_500, series=("a", "b")):
+    controller = Controller("p", series)
+    assert [controller.offer(each, now) for each in records] == ["accepted"] * len(records)
+    return controller
+
+
+def merge(controller, start=2_000, end=4_000, now=None, native=(0, 0), capacity=1e6, **options):
+    return controller.merge(now or start, (start, end), native, capacity, **options).tolist()
+
+
+def test_a_window_takes_each_step_by_its_overlap():
+    controller = holding(record())
+    assert merge(controller) == [500, 450]
+    assert merge(controller, 4_000, 6_000) == [700, 50]
+    assert merge(controller, 3_000, 5_000) == [600, 250]
+    assert merge(controller, 2_000, 2_500) == [125, 112.5]
+    assert merge(controller, 5_000, 7_000) == [350, 25]
+
+
+def test_without_unexpired_advice_the_native_grants_stand():
+    assert merge(Controller("p", ["a", "b"]), native=(7, 8), recent=[1e6, 1e6]) == [7, 8]
+    controller = holding(record())
+    assert controller.advised(5_999)
+    assert not controller.advised(6_000)
+    assert merge(controller, 5_000, 7_000, now=6_000, native=(7, 8), recent=[1e6, 1e6]) == [7, 8]
+    assert merge(controller, 6_000, 8_000, now=5_000, native=(7, 8), recent=[1e6, 1e6]) == [7, 8]
+
+
+def test_reports_come_first_and_the_rest_fills_to_a_common_quantile():
+    controller = holding(record())
+    assert merge(controller, native=(0, 1_000), capacity=1_200) == [200, 1_000]
+    assert merge(controller, native=(0, 1_000), capacity=1_300) == [250, 1_050]
+    assert merge(controller, native=(0, 1_000), capacity=900) == [0, 1_000]
+    assert merge(controller, native=(0, 1_000), limit=[150, 900]) == [150, 1_000]
+
+
+def test_a_surprise_in_the_reports_moves_the_forecast():
+    controller, recent = holding(record(grant=((500, 500), (500, 500)))), [0, 300 / 0.002]
+    assert merge(controller, capacity=500, recent=recent) == [200, 300]
+    assert merge(controller, 4_000, 6_000, capacity=300, recent=recent) == [0, 300]
+
+
+def test_any_order_and_repeats_leave_the_freshest():
+    records = [record(2_000 * k, grant=((k, k), (0, 0))) for k in (1, 2, 3, 3)]
+    for order in permutations(records):
+        controller = Controller("p", ["a", "b"])
+        receipts = [controller.offer(each, 8_500) for each in order]
+        assert receipts.count("expired") == 1
+        assert "not_newer" in receipts
+        assert merge(controller, 8_000, 10_000) == [3, 0]
+
+
+def test_a_wild_time_shuts_out_nothing():
+    controller = holding(record())
+    assert controller.offer(record(10**15), 2_600) == "future"
+    assert merge(controller) == [500, 450]
+    assert controller.offer(record(2_000), 4_500) == "accepted"
+
+
+def test_a_clock_that_steps_back_recovers():
+    controller = holding(record(10**9), now=10**9 + 2_500)
+    assert not controller.advised(2_500)
+    assert controller.offer(record(), 2_500) == "accepted"
+
+
+def test_onus_are_matched_by_name():
+    controller = holding(record(), series=("b", "new", "a"))
+    assert merge(controller, native=(0, 9, 0)) == [450, 9, 500]
+    assert controller.offer(record(2_000) | {"group": "q"}, 4_500) == "other_group"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"end": 10**18},
+        {"start": "soon"},
+        {"grant": [1]},
+        {"grant": [-1, 0]},
+        {"grant": [None, 0]},
+        {"q50": [float("inf"), 0]},
+        {"q90": "ab"},
+    ],
+)
+def test_a_malformed_step_changes_nothing(change):
+    controller, bad = holding(record()), record(2_000)
+    bad["steps"][1] |= change
+    with pytest.raises(InputError, match="not a grant record"):
+        controller.offer(bad, 4_500)
+    assert merge(controller) == [500, 450]
+
+
+@pytest.mark.parametrize("bad", [None, [], {}, record() | {"v": 2}, record() | {"steps": []}])
+def test_other_json_is_refused(bad):
+    with pytest.raises(InputError):
+        Controller("p", ["a"]).offer(bad, 2_500)
+
+
+def test_the_simulation_feeds_it_what_the_service_publishes():
+    simulated, published = holding(as_record(advice())), holding(record())
+    for capacity in range(100, 1_200, 100):
+        assert merge(simulated, 3_000, 5_000, capacity=capacity) == merge(
+            published, 3_000, 5_000, capacity=capacity
+        )
+
+
+def test_it_needs_neither_numba_nor_kafka():
+    code = "import sys, streamer.controller; print({'numba', 'aiokafka', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_example_follows_the_topic_and_falls_back(kafka):
+    topic, interval = uuid.uuid4().hex, 1_000_000
+    send(kafka, topic, [Record("q", b"creates the topic")])
+    command = [sys.executable, EXAMPLE, "--bootstrap", kafka, "--topic", topic, "p", "a", "b"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as example:
+        try:
+            lines = (json.loads(example.stdout.readline()) for _ in range(120))
+            assert next(lines) == {"advised": 0, "records": {}, "grants": {"a": 0, "b": 0}}
+            while (line := next(lines))["grants"] != pytest.approx({"a": 2_000, "b": 1_000}, abs=1):
+                based_on = time.time_ns() // 1_000 - interval
+                fresh = advice(based_on, grant=((10**6, 10**6), (500_000, 500_000)), interval=interval)
+                send(kafka, topic, [Record("p", b"{"), Record("p", encode_advice(fresh, "pon"))])
+            assert line["records"]["malformed"] > 0
+            assert next(line for line in lines if not line["advised"])["grants"] == {"a": 0, "b": 0}
+        finally:
+            example.send_signal(signal.SIGINT)
+    assert example.returncode == 0
