@@ -16,7 +16,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "timezone": {"metavar": "ZONE", "help": "Local zone, such as Europe/Berlin.  [default: UTC]"},
     "date_order": {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "For dates such as 11/03/2026."},
     "time_format": {"metavar": "FORMAT", "help": "For other spellings of time, such as '%Y.%j %H'."},
-    "time_unit": {"type": click.Choice(["s", "ms", "us", "ns"]), "help": "For times that are numbers."},
+    "time_unit": {
+        "type": click.Choice(["s", "ms", "us", "ns", "excel"]),
+        "help": "For times that are numbers.",
+    },
     "time_marks": {
         "type": click.Choice(["start", "end"]),
         "help": "Which edge of its interval a time is.  [default: start]",

@@ -1,22 +1,37 @@
-"""The one reader of users' tables: a file or a DataFrame in, a `Trace` out, or an `InputError`."""
+"""The one reader of users' tables: a file or a DataFrame in, a `Trace` out, or an `InputError`.
+
+The way: `formats` (cells) → `columns` → `times` and `numbers` → `samples` → `grid`. What the table does
+not settle is never guessed: the error names the option that does.
+"""
 
 from pathlib import Path
+from typing import Any
 
-import polars as pl
-
+from streamer.evaluation.tables.cells import Cells
+from streamer.evaluation.tables.formats import frame_cells, read_cells
+from streamer.evaluation.tables.grid import to_trace
 from streamer.evaluation.tables.options import TableOptions
+from streamer.evaluation.tables.samples import read_samples
 from streamer.evaluation.tables.trace import Trace
+from streamer.records import InputError
 
-__all__ = ["TableOptions", "Trace", "read_trace"]
+__all__ = ["TableOptions", "Trace", "frame_trace", "read_trace"]
 
 
-def read_trace(path: Path, options: TableOptions | None = None) -> Trace:
-    """Read a CSV file with the columns series, time and value."""
-    rows = pl.read_csv(path, schema_overrides={"series": pl.String, "value": pl.Float64})
-    rows = rows.with_columns(pl.col("time").str.to_datetime(time_zone="UTC").dt.epoch("us"))
-    times = rows["time"].unique().sort()
-    interval = times.diff().drop_nulls().mode()[0]
-    grid = pl.int_range(times[0], times[-1] + 1, interval, eager=True).to_frame("time")
-    wide = rows.pivot("series", index="time", values="value", sort_columns=True)
-    wide = grid.join(wide, on="time", how="left", maintain_order="left").drop("time")
-    return Trace(tuple(wide.columns), times[0], interval, wide.to_numpy(order="c"))
+def read_trace(path: Path | str, options: TableOptions | None = None) -> Trace:
+    """Read CSV or TSV, JSON Lines, Parquet or a workbook, gzipped or not."""
+    options = options or TableOptions()
+    try:
+        return _trace(read_cells(Path(path), options), options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def frame_trace(frame: Any, options: TableOptions | None = None) -> Trace:
+    """Read a pandas or polars DataFrame by the same rules."""
+    return _trace(frame_cells(frame), options or TableOptions())
+
+
+def _trace(cells: Cells, options: TableOptions) -> Trace:
+    notes: list[str] = []
+    return to_trace(read_samples(cells, options, notes), options, notes)

@@ -22,7 +22,7 @@ class TableOptions(Section):
     timezone: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     time_format: str | None = None
-    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
     time_marks: Literal["start", "end"] = "start"
     decimal: Literal["point", "comma"] | None = None
     missing: tuple[str, ...] = ()

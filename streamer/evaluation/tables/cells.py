@@ -1,0 +1,80 @@
+"""A table before its cells have a meaning: named columns, and the place of each row in the source."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from streamer.records import Array, InputError
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Column `names[k]` is column k of `body`. Names may be empty or repeated."""
+
+    names: list[str]
+    body: pl.DataFrame
+    rows_above: int = 0  # the header's own line number; 0 if there is none
+    titles: int = 0  # rows above the header that are not blank
+    unit: str = "row"
+    separator: str | None = None  # of a text file
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.rows_above + row + 1}"
+
+    def column(self, position: int) -> pl.Series:
+        return self.body.to_series(position)
+
+    def find(self, name: str) -> int | None:
+        """The column of that name; failing that, the one that differs only in case and spacing."""
+        for spelling in (str.strip, fold):
+            wanted = spelling(name)
+            matches = [k for k, found in enumerate(self.names) if spelling(found) == wanted]
+            if len(matches) > 1:
+                raise InputError(f"{len(matches)} columns are named {name!r}; rename all but one")
+            if matches:
+                return matches[0]
+        return None
+
+    def listing(self) -> str:
+        return f"The columns are {quote_all([name for name in self.names if name], most=40)}."
+
+
+def fold(name: str) -> str:
+    """A header without its accidents: case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def quote(cell: object) -> str:
+    """A user's text, short and without control characters, for a message."""
+    text = "" if cell is None else str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def quote_all(names: list[str], most: int = 6) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + rest
+
+
+def trim(texts: pl.Series) -> pl.Series:
+    """Without padding, and without the quotes that a space after the separator leaves in place."""
+    return texts.str.replace_all(r"^[\s\x00\ufeff]+|[\s\x00]+$", "").str.replace(r'^=?"([^"]*)"$', "$1")
+
+
+def distinct(texts: pl.Series) -> tuple[pl.Series, Array]:
+    """Each text once, with "" for null, and each row's position among them: slow work is then done once."""
+    texts = texts.fill_null("")
+    unique = texts.unique()
+    return unique, texts.cast(pl.Enum(unique)).to_physical().to_numpy()
+
+
+def first(mask: Array | pl.Series) -> int:
+    """The position of the first true entry."""
+    return int(np.argmax(np.asarray(mask)))
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell starts a number in some spelling; `numbers` decides which."""
+    return bool(re.fullmatch(r"[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*%?", cell.strip()))

@@ -1,0 +1,118 @@
+"""A column of values, in any spelling, to floats. One decimal mark holds for the whole table."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from streamer.evaluation.tables.cells import distinct, fold, quote, trim
+from streamer.evaluation.tables.options import TableOptions
+from streamer.records import Array, InputError
+
+MISSING_WORDS = (
+    *(
+        "",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        "?",
+        ".",
+        "/",
+        "/0",
+        "\\n",
+        "<na>",
+        "<nil>",
+        "n.a.",
+        "n/a",
+        "na",
+        "nan",
+    ),
+    *("missing", "nil", "no data", "none", "null", "(null)", "undefined", "unknown"),
+    *("#n/a", "#div/0", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"),
+)
+_WITH_UNIT = r"^(?P<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?\.?(?:e[-+]?\d+)?) ?(?P<unit>%|\p{L}[\p{L}/]*)?$"
+_SPELLINGS = {
+    "point": r"^[-+]?(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?(e.*)?$",
+    "comma": r"^[-+]?(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?(e.*)?$",
+}
+
+
+class Numbers(NamedTuple):
+    value: Array  # float64; NaN where missing or unreadable
+    unreadable: Array  # positions of the cells that are neither a number nor a word for missing
+    unit: Array | None = None  # a code for the sign or word after each number, if any cell has one
+
+
+def read_numbers(column: pl.Series, options: TableOptions, separator: str | None) -> Numbers:
+    """`separator` is that of the text file, if the column comes from one."""
+    if column.dtype.is_numeric():
+        numbers = Numbers(column.cast(pl.Float64).to_numpy(), np.empty(0, int))
+    else:
+        numbers = _read_texts(column.cast(pl.String), options, separator)
+    sentinels = pl.Series(options.missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+    if len(sentinels):
+        return numbers._replace(value=np.where(np.isin(numbers.value, sentinels), np.nan, numbers.value))
+    return numbers
+
+
+def _read_texts(column: pl.Series, options: TableOptions, separator: str | None) -> Numbers:
+    """Plain numbers take the library's quick way, if the first rows show that a point is a decimal mark."""
+    plain = column.cast(pl.Float64, strict=False)
+    head = column.head(1000).filter(plain.head(1000).is_not_null())
+    point_is_decimal = (
+        options.decimal == "point" or not head.str.contains(_SPELLINGS["comma"]).all()
+        if options.decimal != "comma"
+        else False
+    )
+    if point_is_decimal or not column.str.contains(".", literal=True).any():
+        if plain.null_count() == column.null_count():
+            return Numbers(plain.to_numpy(), np.empty(0, int))
+        rest = plain.is_null().arg_true().to_numpy()
+        others = _spelled(column.gather(rest), options, separator, point_is_decimal)
+        if others.unit is None:
+            value = plain.to_numpy(writable=True)
+            value[rest] = others.value
+            return Numbers(value, rest[others.unreadable])
+    return _spelled(column, options, separator, point_is_decimal)
+
+
+def _spelled(
+    column: pl.Series, options: TableOptions, separator: str | None, point_is_decimal: bool
+) -> Numbers:
+    texts, positions = distinct(column)
+    texts = trim(texts.str.normalize("NFKC")).str.replace_many(["−", "’", "E+", "E-"], ["-", "'", "e+", "e-"])
+    missing = texts.str.to_lowercase().is_in([*MISSING_WORDS, *map(fold, options.missing)])
+    number, unit = texts.str.replace(r"(\d)E(\d)", "${1}e$2").str.extract_groups(_WITH_UNIT).struct.unnest()
+    readings = {
+        mark: number.set(missing | ~number.str.contains(spelling).fill_null(False), None)
+        .str.replace_all("[,' ]" if mark == "point" else "[.' ]", "")
+        .str.replace(",", ".")
+        .cast(pl.Float64, strict=False)
+        for mark, spelling in _SPELLINGS.items()
+    }
+    mark = "point" if point_is_decimal else options.decimal or _evident_mark(number, readings, separator)
+    value = readings[mark]
+    unreadable = np.flatnonzero((value.is_null() & ~missing).to_numpy()[positions])
+    units = distinct(unit)[1][positions] if unit.filter(value.is_not_null()).count() else None
+    return Numbers(value.to_numpy()[positions], unreadable, units)
+
+
+def _evident_mark(texts: pl.Series, readings: dict[str, pl.Series], separator: str | None) -> str:
+    point, comma = readings["point"], readings["comma"]
+    if point.null_count() != comma.null_count():
+        return "point" if point.null_count() < comma.null_count() else "comma"
+    either = texts.filter(point != comma)
+    if either.is_empty():
+        return "point"
+    # Three decimals throughout are what "%.3f" writes. Among whole numbers, or between semicolons, the
+    # same text is as likely to be thousands.
+    has_whole_numbers = ((point == comma) & (point != 0)).any()
+    doubtful = separator == ";" or (separator is not None and has_whole_numbers)
+    if doubtful or either.str.contains(",").any():
+        raise InputError(
+            f"values such as {quote(either.min())} may have a decimal mark or a thousands separator. "
+            "Give the decimal mark: --decimal point or --decimal comma"
+        )
+    return "point"
