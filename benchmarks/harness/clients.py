@@ -17,24 +17,30 @@ class Record(NamedTuple):
     partition: int = -1  # By the key's hash.
 
 
-def send(bootstrap: str, topic: str, records: Iterable[Record], **config: Any) -> None:
-    """Returns once the broker has each record, exactly once."""
+def send(bootstrap: str, topic: str, records: Iterable[Record], **config: Any) -> int:
+    """Returns how many there were, once the broker has each exactly once."""
     failures: list[object] = []
     settings = {"enable_idempotence": True, "delivery_report_only_error": True, "linger_ms": 20} | config
     producer = Producer(
         client_config(bootstrap, **settings), on_delivery=lambda error, _: failures.append(error)
     )
+    count = 0
     for count, (key, value, partition) in enumerate(records, start=1):
         producer.produce(topic, value, key, partition)
         if count % 20_000 == 0:
             producer.flush(120)
     if producer.flush(120) or failures:
         raise RuntimeError(f"could not send everything to {topic}: {failures[:1]}")
+    return count
 
 
 def open_reader(bootstrap: str, topic: str, from_end: bool = False) -> tuple[Consumer, dict[int, int]]:
     """A consumer of all the topic's partitions, and where each of them ends now."""
-    options = {"enable_auto_commit": False, "fetch_wait_max_ms": 10, "enable_partition_eof": not from_end}
+    options = {
+        "enable_auto_commit": False,
+        "fetch_wait_max_ms": 100 if from_end else 10,
+        "enable_partition_eof": not from_end,
+    }
     consumer = Consumer(client_config(bootstrap, group_id=uuid.uuid4().hex, **options))
     numbers = wait_for(lambda: consumer.list_topics(topic, 30).topics[topic].partitions, f"topic {topic}")
     spans = {number: consumer.get_watermark_offsets(TopicPartition(topic, number), 30) for number in numbers}

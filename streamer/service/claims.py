@@ -109,7 +109,7 @@ class Claims:
         await self._needed.wait()
         while True:
             await asyncio.sleep(min(self._quiet / 4, 60))
-            modelled = {number: own.engine.groups() for number, own in active.items() if not own.lag}
+            modelled = {number: own.engine.groups() for number, own in active.items() if not own.behind}
             if stale := self._stale(modelled):
                 await self._write(stale, None)
 

@@ -120,4 +120,5 @@ def _explain(error: Exception, settings: KafkaSettings) -> str:
         return "connection refused; check --bootstrap or kafka.bootstrap"
     cause = "no answer" if isinstance(error, TimeoutError) else str(error) or "connection closed"
     sasl = f"{settings.sasl_mechanism} as {settings.username}" if settings.username else "off"
-    return f"{cause}; TLS is {'on' if settings.encrypted else 'off'}, SASL is {sasl}"
+    tls = "off" if not settings.encrypted else "on" if settings.cert_file else "on with no client certificate"
+    return f"{cause}; TLS is {tls}, SASL is {sasl}"

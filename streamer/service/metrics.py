@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.utils import floatToGoString
 
+from streamer.engine.checks import REASONS
+
 Labels = tuple[str, ...]
 
 # In seconds. 2 ms, the default budget, is a bound.
@@ -49,7 +51,7 @@ DEFINITIONS = {
     "rejected_records_total": _define(
         "counter",
         "Records refused, wholly or in part.",
-        reason="undecodable bad_value bad_shape no_backlog wild_time too_many_series no_key scattered",
+        reason=" ".join(("undecodable", "no_key", "scattered", *REASONS)),
     ),
     "dead_letters_dropped_total": _define("counter", "Rejected records that missed the dead-letter topic."),
     "input_gaps_total": _define("counter", "Times that the input log no longer held the next offset."),

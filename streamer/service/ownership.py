@@ -121,7 +121,8 @@ class Ownership(ConsumerRebalanceListener):
                     partition, f"offsets {offset} to {first - 1} were deleted before they were read"
                 )
         self._consumer.seek(source, partition.position.offset)
-        partition.lag, partition.last_heard = end - partition.position.offset, time.monotonic()
+        partition.end, partition.lag = end, end - partition.position.offset
+        partition.last_heard = time.monotonic()
 
     def _report_gap(self, partition: Partition, cause: str) -> None:
         self._metrics.add("input_gaps_total")

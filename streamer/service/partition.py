@@ -13,6 +13,8 @@ from streamer.service.settings import Settings
 from streamer.service.snapshot import Position, Snapshot
 from streamer.service.wire import Decoder
 
+_IN_FLIGHT = 16  # A live log may always be a few records ahead. Only more than this is a backlog.
+
 
 class Partition:
     def __init__(self, number: int, settings: Settings, engine: Engine | None = None) -> None:
@@ -25,6 +27,7 @@ class Partition:
         self.last_saved: tuple[float, int] | None = None  # When, in seconds since 1970, and how many bytes.
         self.midway = False  # The decoder has seen records that the engine has not: no state to save.
         self.lag = 0  # Records that the log is known to hold, and that are not yet applied.
+        self.end = 0  # Of the log, as last heard.
         self.last_heard = time.monotonic()  # When its broker last answered a fetch, with records or without.
         self.fetch_stamp: int | None = None  # aiokafka's mark of that answer.
         self.held: dict[
@@ -42,10 +45,14 @@ class Partition:
             engine, notes = Engine.restore(settings.engine, snapshot.parts["engine"])
             partition = cls(number, settings, engine)
             partition._decoder.restore(snapshot.parts["decoder"])
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
             raise InputError(f"its content is inconsistent: {error}") from None
         partition.position = snapshot.position
         return partition, notes
+
+    @property
+    def behind(self) -> bool:
+        return self.lag > _IN_FLIGHT
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.position, {"engine": self.engine.save(), "decoder": self._decoder.save()})

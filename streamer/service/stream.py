@@ -121,13 +121,7 @@ class Stream:
         stalled, self.last_turn = now - self.last_turn > _STALL, now
         waiting = False
         for partition in self._active.values():
-            # A backlog takes time to apply, and more may have come since: one more poll settles that.
-            earlier_lag, source = partition.lag, partition.source
-            if (stamp := self._consumer.last_poll_timestamp(source)) != partition.fetch_stamp:
-                partition.fetch_stamp, partition.last_heard = stamp, now
-            if (end := self._consumer.last_stable_offset(source)) is not None:
-                partition.lag = max(0, end - await self._consumer.position(source))  # Never waits: we sought.
-            if not (partition.lag or earlier_lag or stalled):
+            if await self._is_current(partition, now) and not stalled:
                 if partition.engine.gathering and now - partition.last_read >= self._gather_seconds:
                     self._close_frames(partition)
                 if partition.held:
@@ -135,6 +129,20 @@ class Stream:
                     partition.held.clear()
             waiting = waiting or bool(partition.held) or partition.engine.gathering
         return waiting
+
+    async def _is_current(self, partition: Partition, now: float) -> bool:
+        """Take note of the broker's last answer, and say whether the partition is at the head of its log."""
+        source, was_behind, earlier_end = partition.source, partition.behind, partition.end
+        if (stamp := self._consumer.last_poll_timestamp(source)) != partition.fetch_stamp:
+            partition.fetch_stamp, partition.last_heard = stamp, now
+        if (end := self._consumer.last_stable_offset(source)) is not None:
+            position = await self._consumer.position(source)  # Never waits, since we have sought.
+            partition.end, partition.lag = end, max(0, end - position)
+        # A backlog takes time to apply, and more may have come since: one more poll settles that.
+        if partition.behind or was_behind:
+            return False
+        # Waiting for a growing log to stand still would starve the consumer of advice.
+        return not partition.lag or partition.end > earlier_end
 
     def _close_frames(self, partition: Partition) -> None:
         advice, rejections = partition.engine.flush(self._newest_only)

@@ -67,7 +67,7 @@ class Trainer:
         """The partition that has had the least of the trainer's time, and has a job, goes next."""
         while not link.reader.at_eof():
             began = time.monotonic()
-            if any(partition.lag for partition in self._partitions.values()):
+            if any(partition.behind for partition in self._partitions.values()):
                 await asyncio.sleep(_IDLE_PAUSE)
                 self._metrics.add("training_shed_seconds_total", amount=time.monotonic() - began)
                 continue

@@ -1,0 +1,106 @@
+"""Sample to consumer on Apache Kafka: one port of 64 ONUs at 2 ms, beside an empty aiokafka relay.
+
+python -m benchmarks.latency [--quick]
+"""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.harness import relay
+from benchmarks.harness.broker import Broker
+from benchmarks.harness.probe import Probe, Trial
+from benchmarks.harness.table import print_table
+from benchmarks.harness.worker import Deployment, Scrape
+
+
+class Comparison(NamedTuple):
+    trials: dict[str, Trial]
+    before: Scrape  # Around the trial "foregrant".
+    after: Scrape
+
+    def during(self, name: str, **labels: str) -> float:
+        return self.after(name, **labels) - self.before(name, **labels)
+
+    def median_ms(self, stage: str) -> float:
+        """Interpolated within its bucket, as Prometheus does."""
+        bounds = [each.labels["le"] for each in self.after.find("stage_seconds_bucket", stage=stage)]
+        counts = [self.during("stage_seconds_bucket", stage=stage, le=bound) for bound in bounds]
+        return 1e3 * float(np.interp(counts[-1] / 2, counts, [float(bound) for bound in bounds]))
+
+
+@contextmanager
+def _relay(broker: Broker, size: int) -> Iterator[Probe]:
+    for topic in ("relay.in", "relay.out"):
+        broker.create_topic(topic)
+    process = subprocess.Popen(
+        [sys.executable, "-m", relay.__name__, broker.bootstrap, "relay.in", "relay.out", str(size)]
+    )
+    try:
+        yield Probe(broker.bootstrap, "relay.in", "relay.out")
+    finally:
+        process.kill()
+        process.wait()
+
+
+def compare(seconds: float, also_unscraped: bool) -> Comparison:
+    """Default settings: training and snapshots are on. Both warm the broker up before either is timed."""
+    with Broker() as broker, Deployment(broker.bootstrap) as deployment:
+        worker = deployment.start().ready()
+        ours = Probe(broker.bootstrap, deployment.input, deployment.output)
+        with _relay(broker, ours.run(10).answer_bytes) as floor:
+            floor.run(10)
+            before = worker.scrape()
+            trials = {"foregrant": ours.run(seconds, each_second=lambda: worker.get("/metrics"))}
+            after = worker.scrape()
+            if also_unscraped:
+                trials["foregrant, not scraped"] = ours.run(seconds)
+            worker.stop()
+            trials["empty relay"] = floor.run(seconds)
+    return Comparison(trials, before, after)
+
+
+def measure(quick: bool) -> dict[str, dict[str, Any]]:
+    trials = compare(15 if quick else 60, also_unscraped=False).trials
+    rows = {}
+    for percent in (50, 99):
+        ours, peer = (trials[name].percentile(percent) for name in ("foregrant", "empty relay"))
+        rows[f"latency-p{percent}"] = {"ours": ours, "peer": peer, "unit": "ms", "ratio": peer / ours}
+    return rows
+
+
+def main(quick: bool) -> None:
+    result = compare(15 if quick else 60, also_unscraped=True)
+    print_table(
+        ["", "p50 ms", "p99 ms", "p99.9 ms", "within 2 ms", "frames answered", "p50 of the last second"],
+        [
+            [
+                name,
+                *(f"{trial.percentile(percent):.2f}" for percent in (50, 99, 99.9)),
+                f"{np.mean(trial.milliseconds <= 2):.2%}",
+                f"{trial.answered:.2%}",
+                f"{np.median(trial.milliseconds[-500:]):.2f}",
+            ]
+            for name, trial in result.trials.items()
+        ],
+    )
+    print_table(
+        ["inside the service", ""],
+        [
+            *(
+                [f"median {stage} step", f"{result.median_ms(stage):.3f} ms"]
+                for stage in ("decode", "engine", "encode")
+            ),
+            ["lag at the end", f"{result.after('lag_records'):.0f} records"],
+            ["training results adopted", f"{result.during('trainings_total', outcome='adopted'):.0f}"],
+            ["snapshots saved", f"{result.during('snapshots_total', outcome='saved'):.0f}"],
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main("--quick" in sys.argv)

@@ -1,0 +1,117 @@
+"""Crashes, rebalances and restarts under live traffic. Each must end in the state of an undisturbed run."""
+
+import random
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from benchmarks.harness.clients import read_json
+from benchmarks.harness.feeder import Feeder
+from benchmarks.harness.state import stored_chunks, stored_engines, undisturbed_engines
+from benchmarks.harness.traffic import port_frames
+from benchmarks.harness.waiting import wait_for
+
+pytestmark = [pytest.mark.kafka, pytest.mark.faults]
+
+
+@contextmanager
+def live(deploy, partitions, onus=8, **settings):
+    """Gives a deployment with one worker that has saved its first state, and its traffic."""
+    quick = {"service__session_timeout": "2s", "service__snapshot_interval": "300ms"}
+    deployment = deploy(topics__partitions=partitions, **quick | settings)
+    first = deployment.start().ready()
+    with Feeder(deployment, port_frames(partitions, onus, cycle=1_000), partitions, 0.01) as feeder:
+        first.until("advice_total", partitions, state="ready")
+        first.until("snapshots_total", first.scrape()("snapshots_total") + 2 * partitions, outcome="saved")
+        yield deployment, feeder
+    feeder.wait_until_applied()
+    wait_for(lambda: answered(deployment, feeder.newest_time) == partitions, "advice for the last frames")
+    for worker in deployment.running():
+        assert worker.stop() == 0
+
+    stored, undisturbed = stored_engines(deployment), undisturbed_engines(deployment)
+    assert stored.keys() == undisturbed.keys()
+    for number, engine in undisturbed.items():
+        assert stored[number].counts() == engine.counts()
+        assert stored[number].scores()["blend"].pinball == pytest.approx(
+            engine.scores()["blend"].pinball, rel=1e-4
+        )
+    answers = read_json(deployment.bootstrap, deployment.output)
+    warm = max(each["based_on"] for each in answers if each["state"] == "warming")
+    assert warm < min(each["based_on"] for each in answers if each["state"] == "ready")  # Never cold again.
+
+
+def answered(deployment, time):
+    answers = read_json(deployment.bootstrap, deployment.output)
+    return len({each["group"] for each in answers if each["based_on"] == time})
+
+
+def share(workers, partitions):
+    def even():
+        return all(each.scrape()("partitions") == partitions // len(workers) for each in workers)
+
+    wait_for(even, "an even share of the partitions")
+
+
+def test_kill_at_random_moments_and_in_mid_snapshot(deploy):
+    chance = random.Random(5)
+
+    def torn():
+        return any(len(chunks) < chunks[0].total for chunks in stored_chunks(deployment).values())
+
+    with live(deploy, 1, onus=128, service__snapshot_interval="10ms") as (deployment, _):
+        for kills in range(1, 12):
+            worker = deployment.workers[-1]
+            worker.until("records_total", worker.scrape()("records_total") + chance.randint(1, 50))
+            worker.stop(signal.SIGKILL)
+            if kills >= 3 and torn():
+                break
+            deployment.start()
+        assert torn()
+        deployment.start()
+
+
+def test_a_worker_frozen_past_eviction_rejoins(deploy):
+    with live(deploy, 2) as (deployment, feeder):
+        frozen, other = deployment.workers[0], deployment.start()
+        share([frozen, other], 2)
+        frozen.process.send_signal(signal.SIGSTOP)
+        share([other], 2)
+        other.until("advice_total", other.scrape()("advice_total") + 40)
+        published, thawed_at = len(read_json(deployment.bootstrap, deployment.output)), feeder.newest_time
+        frozen.process.send_signal(signal.SIGCONT)
+        frozen.until("rebalances_total", 3)
+        share([frozen, other], 2)
+        assert frozen.get("/healthz")[0] == 200
+        later = read_json(deployment.bootstrap, deployment.output)[published:]
+        stale = [each for each in later if each["based_on"] < thawed_at - 200 * 2_000]
+        assert len(stale) <= 1  # One record may have been on its way to the socket.
+
+
+def test_four_workers_start_at_once_and_leave_one_by_one(deploy):
+    with live(deploy, 4) as (deployment, feeder):
+        for _ in range(3):
+            deployment.start()
+        share(deployment.workers, 4)
+        scrapes = [worker.scrape() for worker in deployment.workers]
+        for gauge in ("lag_records", "next_offset"):  # A revoked partition's gauges have gone.
+            assert sorted(
+                each.labels["partition"] for scrape in scrapes for each in scrape.find(gauge)
+            ) == list("0123")
+        assert len(scrapes[0].find("group_traffic")) <= 1
+        for worker in deployment.workers[:3]:
+            assert worker.stop() == 0
+            feeder.wait_until_applied()
+
+
+def test_grants_resume_after_a_broker_restart_and_health_follows_progress(deploy, broker):
+    with live(deploy, 2, service__stall_timeout="2s") as (deployment, _):
+        (worker,) = deployment.workers
+        broker.kill()
+        try:
+            wait_for(lambda: worker.get("/healthz")[0] == 503, "health to fail")
+        finally:
+            broker.start()
+        worker.until("advice_total", worker.scrape()("advice_total") + 10)
+        wait_for(lambda: worker.get("/healthz")[0] == 200, "health to return")
