@@ -45,7 +45,14 @@ class OnOff:
     bits_per_second: float = 6e9  # the whole port's mean
 
     def stream(self, interval: float = 0.002, seed: int = 0) -> Iterator[NDArray[np.int64]]:
-        """Bytes [onu] in each bin, without end.
+        """Bytes [onu] in each bin, without end."""
+        for size, _ in self.chunks(interval, seed):
+            yield from size
+
+    def chunks(
+        self, interval: float = 0.002, seed: int = 0
+    ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float64]]]:
+        """The bins of `stream`, a few at a time: bytes [bin, onu], and their mean given the true ON time.
 
         Packets are counted, not made: their sizes are summed by the normal approximation.
         """
@@ -57,9 +64,11 @@ class OnOff:
         while True:
             onu, start, end = sources.advance(_CHUNK * interval)
             on_bins = _cover(onu, start / interval, end / interval, self.onus)
-            count = rng.poisson(on_bins * interval * packet_rate)
+            expected = on_bins * interval * packet_rate
+            count = rng.poisson(expected)
             size = count * MEAN_PACKET + np.sqrt(count) * spread * rng.standard_normal(count.shape)
-            yield from size.clip(count * SMALLEST_PACKET, count * LARGEST_PACKET).round().astype(np.int64)
+            size = size.clip(count * SMALLEST_PACKET, count * LARGEST_PACKET)
+            yield size.round().astype(np.int64), expected * MEAN_PACKET
 
     def bins(self, count: int, interval: float = 0.002, seed: int = 0) -> NDArray[np.int64]:
         """The first bins of `stream`, as bytes [bin, onu]."""
