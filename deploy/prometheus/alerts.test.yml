@@ -1,0 +1,121 @@
+# In each case, the series that should alert stands beside a near miss that should not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a dead or stuck worker, but not a restart or another job
+    interval: 1m
+    input_series:
+      - {series: 'up{job="foregrant", instance="dead"}', values: 1 0x9}
+      - {series: 'up{job="foregrant", instance="restarted"}', values: 1 1 1 1 0 0 1x4}
+      - {series: 'up{job="other", instance="other"}', values: 0x10}
+      - {series: 'foregrant_healthy{instance="stuck"}', values: 1 0x9}
+    promql_expr_test:
+      - expr: &firing count by (alertname, instance, pipeline) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="ForegrantWorkerDown", instance="dead"}', value: 1}
+          - {labels: '{alertname="ForegrantWorkerDown", instance="stuck"}', value: 1}
+
+  - name: a tenth late or all dropped, but not a fiftieth late
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_advice_total{instance="late"}', values: 0+1000x20}
+      - {series: 'foregrant_late_advice_total{instance="late"}', values: 0+100x20}
+      - {series: 'foregrant_dropped_advice_total{instance="late"}', values: 0x20}
+      - {series: 'foregrant_advice_total{instance="dropped"}', values: 0x20}
+      - {series: 'foregrant_late_advice_total{instance="dropped"}', values: 0x20}
+      - {series: 'foregrant_dropped_advice_total{instance="dropped"}', values: 0+1000x20}
+      - {series: 'foregrant_advice_total{instance="fine"}', values: 0+1000x20}
+      - {series: 'foregrant_late_advice_total{instance="fine"}', values: 0+20x20}
+      - {series: 'foregrant_dropped_advice_total{instance="fine"}', values: 0x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="ForegrantBudgetMissed", instance="late"}', value: 1}
+          - {labels: '{alertname="ForegrantBudgetMissed", instance="dropped"}', value: 1}
+
+  - name: a port that is quiet for minutes, but not hourly cells or a spare worker
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_interval_seconds{pipeline="pon"}', values: 0.002x20}
+      - {series: 'foregrant_last_record_timestamp_seconds{pipeline="pon", instance="a"}', values: 0+60x10 600x9}
+      - {series: 'foregrant_last_record_timestamp_seconds{pipeline="pon", instance="spare"}', values: 0x20}
+      - {series: 'foregrant_interval_seconds{pipeline="cell"}', values: 3600x20}
+      - {series: 'foregrant_last_record_timestamp_seconds{pipeline="cell"}', values: 0x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ForegrantStreamStalled", pipeline="pon"}', value: 1}]
+    alert_rule_test:
+      - alertname: ForegrantStreamStalled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {pipeline: pon, severity: critical}
+            exp_annotations:
+              summary: No pon worker has read a record for 5m 0s.
+              runbook_url: docs/runbook.md#foregrantstreamstalled
+
+  - name: lag that grows, but not lag that shrinks or is small
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_lag_records{instance="growing"}', values: 0+500x20}
+      - {series: 'foregrant_lag_records{instance="shrinking"}', values: 90000-500x20}
+      - {series: 'foregrant_lag_records{instance="small"}', values: 0+5x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ForegrantLagGrowing", instance="growing"}', value: 1}]
+
+  - name: snapshots that go on failing, but not those of a broker's restart
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_snapshots_total{instance="failing", outcome="failed"}', values: 0+1x20}
+      - {series: 'foregrant_snapshots_total{instance="blip", outcome="failed"}', values: 0x10 5 9x9}
+      - {series: 'foregrant_snapshots_total{instance="blip", outcome="saved"}', values: 0+12x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ForegrantSnapshotsFailing", instance="failing"}', value: 1}]
+
+  - name: one record in a hundred rejected, but not a stray
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_records_total{pipeline="cell"}', values: 0+1000x20}
+      - {series: 'foregrant_rejected_records_total{pipeline="cell", reason="undecodable"}', values: 0+10x20}
+      - {series: 'foregrant_records_total{pipeline="pon"}', values: 0+30000x20}
+      - {series: 'foregrant_rejected_records_total{pipeline="pon", reason="wild_time"}', values: 0 1x19}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ForegrantRecordsRejected", pipeline="cell"}', value: 1}]
+
+  - name: each pipeline is judged by its own loss and coverage
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_scored_samples_total{pipeline="pon", model="blend"}', values: 0+1000x60}
+      - {series: 'foregrant_pinball_loss_total{pipeline="pon", model="blend"}', values: 0+130x60}
+      - {series: 'foregrant_pinball_loss_total{pipeline="pon", model="baseline"}', values: 0+100x60}
+      - {series: 'foregrant_covered_samples_total{pipeline="pon", model="blend", level="0.9"}', values: 0+950x60}
+      - {series: 'foregrant_scored_samples_total{pipeline="cell", model="blend"}', values: 0+1000x60}
+      - {series: 'foregrant_pinball_loss_total{pipeline="cell", model="blend"}', values: 0+105x60}
+      - {series: 'foregrant_pinball_loss_total{pipeline="cell", model="baseline"}', values: 0+100x60}
+      - {series: 'foregrant_covered_samples_total{pipeline="cell", model="blend", level="0.9"}', values: 0+700x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="ForegrantWorseThanBaseline", pipeline="pon"}', value: 1}
+          - {labels: '{alertname="ForegrantCoverageOff", pipeline="cell"}', value: 1}
+
+  - name: a handful of bad forecasts is no evidence
+    interval: 1m
+    input_series:
+      - {series: 'foregrant_scored_samples_total{pipeline="cell", model="blend"}', values: 0+2x60}
+      - {series: 'foregrant_pinball_loss_total{pipeline="cell", model="blend"}', values: 0+300x60}
+      - {series: 'foregrant_pinball_loss_total{pipeline="cell", model="baseline"}', values: 0+100x60}
+      - {series: 'foregrant_covered_samples_total{pipeline="cell", model="blend", level="0.9"}', values: 0+1x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 45m, exp_samples: []}

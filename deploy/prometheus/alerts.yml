@@ -1,0 +1,121 @@
+# Each threshold stands once, with its reason. Test changes with: promtool test rules alerts.test.yml
+# Put the address of your copy of the docs in front of each runbook_url.
+groups:
+  - name: foregrant-service
+    rules:
+      - alert: ForegrantWorkerDown
+        # Two minutes is longer than a restart that has to compile.
+        expr: up{job=~".*foregrant.*"} == 0 or foregrant_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or has stopped making progress."
+          runbook_url: docs/runbook.md#foregrantworkerdown
+
+      - alert: ForegrantBudgetMissed
+        # Late advice still serves through its second step, so a few per cent cost little.
+        # Advice that was dropped missed the budget too.
+        expr: |
+          (
+            sum by (pipeline, instance) (rate(foregrant_late_advice_total[5m]))
+            + sum by (pipeline, instance) (rate(foregrant_dropped_advice_total[5m]))
+          ) / (
+            sum by (pipeline, instance) (rate(foregrant_advice_total[5m]))
+            + sum by (pipeline, instance) (rate(foregrant_dropped_advice_total[5m]))
+          ) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.pipeline }} advice misses the latency budget."
+          runbook_url: docs/runbook.md#foregrantbudgetmissed
+
+      - alert: ForegrantStreamStalled
+        # Three intervals allow for a late collector, and a minute for a rebalance.
+        expr: |
+          time() - max by (pipeline) (foregrant_last_record_timestamp_seconds)
+          > clamp_min(3 * max by (pipeline) (foregrant_interval_seconds), 60)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No {{ $labels.pipeline }} worker has read a record for {{ $value | humanizeDuration }}."
+          runbook_url: docs/runbook.md#foregrantstreamstalled
+
+      - alert: ForegrantLagGrowing
+        # 1,000 records are two seconds of one port. A backlog that shrinks needs nobody.
+        expr: |
+          sum by (pipeline, instance) (foregrant_lag_records) > 1000
+          and sum by (pipeline, instance) (deriv(foregrant_lag_records[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} is {{ $value | humanize }} records behind, and falling further."
+          runbook_url: docs/runbook.md#foregrantlaggrowing
+
+      - alert: ForegrantSnapshotsFailing
+        # A broker's restart fails snapshots for a minute or two; these have gone on failing.
+        expr: sum by (pipeline, instance) (increase(foregrant_snapshots_total{outcome="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} cannot save what it has learned."
+          runbook_url: docs/runbook.md#foregrantsnapshotsfailing
+
+      - alert: ForegrantRecordsRejected
+        # One record in a thousand: more than a stray, and less than one bad port among hundreds.
+        expr: |
+          sum by (pipeline, reason) (increase(foregrant_rejected_records_total[15m]))
+          / on (pipeline) group_left sum by (pipeline) (increase(foregrant_records_total[15m])) > 0.001
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.pipeline }} records are rejected: {{ $labels.reason }}."
+          runbook_url: docs/runbook.md#foregrantrecordsrejected
+
+  - name: foregrant-forecasts
+    rules:
+      # A port is judged on half an hour. Cells report hourly and have a daily shape, so they need a day.
+      - record: pipeline_model:foregrant_scored_samples:increase
+        expr: |
+          sum by (pipeline, model) (
+            increase(foregrant_scored_samples_total{pipeline="pon"}[30m])
+            or increase(foregrant_scored_samples_total{pipeline="cell"}[1d])
+          )
+      - record: pipeline_model:foregrant_pinball_loss:increase
+        expr: |
+          sum by (pipeline, model) (
+            increase(foregrant_pinball_loss_total{pipeline="pon"}[30m])
+            or increase(foregrant_pinball_loss_total{pipeline="cell"}[1d])
+          )
+      - record: pipeline_model_level:foregrant_covered_samples:increase
+        expr: |
+          sum by (pipeline, model, level) (
+            increase(foregrant_covered_samples_total{pipeline="pon"}[30m])
+            or increase(foregrant_covered_samples_total{pipeline="cell"}[1d])
+          )
+      # With fewer than 500 forecasts, chance alone could cross the thresholds below.
+      - record: pipeline:foregrant_judged_samples:increase
+        expr: sum by (pipeline) (pipeline_model:foregrant_scored_samples:increase{model="blend"}) >= 500
+
+      - alert: ForegrantWorseThanBaseline
+        # The blend holds the baseline, so it should never lose to it by a tenth for long.
+        expr: |
+          pipeline_model:foregrant_pinball_loss:increase{model="blend"}
+          / on (pipeline) pipeline_model:foregrant_pinball_loss:increase{model="baseline"} > 1.1
+          and on (pipeline) pipeline:foregrant_judged_samples:increase
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.pipeline }} forecast's loss is {{ $value | humanize }} times the baseline's."
+          runbook_url: docs/runbook.md#foregrantworsethanbaseline
+
+      - alert: ForegrantCoverageOff
+        # q90 should cover 90%; at 80% it is exceeded twice as often as promised. An idle series is always
+        # covered, so high coverage is no fault; a band that is too wide shows as loss instead.
+        expr: |
+          pipeline_model_level:foregrant_covered_samples:increase{model="blend", level="0.9"}
+          / on (pipeline) pipeline:foregrant_judged_samples:increase < 0.8
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.pipeline }} q90 covers only {{ $value | humanizePercentage }} of arrivals."
+          runbook_url: docs/runbook.md#foregrantcoverageoff
