@@ -77,4 +77,4 @@ def first(mask: Array | pl.Series) -> int:
 
 def is_number(cell: str) -> bool:
     """Whether a cell starts a number in some spelling; `numbers` decides which."""
-    return bool(re.fullmatch(r"[-+]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*%?", cell.strip()))
+    return bool(re.fullmatch(r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*%?", cell.strip()))

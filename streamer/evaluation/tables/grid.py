@@ -179,8 +179,9 @@ def _fill(
     elif repeats and not options.duplicates and (differs := values[cell] != samples.value).any():
         entry = first(differs)
         other = int(np.flatnonzero(cell == cell[entry])[-1])
+        name = quote(samples.names[samples.owner[entry]])
         raise InputError(
-            f"{samples.place(entry)} and {samples.place(other)} give {quote(samples.names[samples.owner[entry]])} "
+            f"{samples.place(entry)} and {samples.place(other)} give {name} "
             f"different values at {format_time(samples.time[entry])}. Give --duplicates last, sum or mean; "
             "or --series if the rows belong to different series, --timezone if a clock change repeats the "
             "hour, or --packets if the rows are packets"

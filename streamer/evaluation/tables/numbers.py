@@ -82,7 +82,9 @@ def _spelled(
     column: pl.Series, options: TableOptions, separator: str | None, point_is_decimal: bool
 ) -> Numbers:
     texts, positions = distinct(column)
-    texts = trim(texts.str.normalize("NFKC")).str.replace_many(["−", "’", "E+", "E-"], ["-", "'", "e+", "e-"])
+    texts = trim(texts.str.normalize("NFKC")).str.replace_many(
+        ["−", "\u2019", "E+", "E-"], ["-", "'", "e+", "e-"]
+    )
     missing = texts.str.to_lowercase().is_in([*MISSING_WORDS, *map(fold, options.missing)])
     number, unit = texts.str.replace(r"(\d)E(\d)", "${1}e$2").str.extract_groups(_WITH_UNIT).struct.unnest()
     readings = {

@@ -1,0 +1,168 @@
+"""The Python interface: push samples and get forecasts with no Kafka, or backtest a table."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from streamer.engine import EngineSettings
+from streamer.evaluation.backtest.export import forecast_rows
+from streamer.evaluation.backtest.result import Result
+from streamer.evaluation.backtest.run import Backtest, pipeline_for, timing_for
+from streamer.evaluation.offline import OfflineEngine
+from streamer.evaluation.tables import TableOptions, frame_trace, read_trace
+from streamer.records import LEVEL_NAMES, Advice, Array, Frame, InputError, State
+from streamer.settings import parse_duration
+
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+class Forecast:
+    """What follows one pushed interval. Series are in the order in which they were pushed."""
+
+    def __init__(self, advice: Advice) -> None:
+        self._advice = advice
+        self.series = tuple(advice.series)
+        self.state: State = advice.state
+        self.quantiles: Array = advice.quantiles  # [series, step, level]
+        self.grant: Array = advice.grant  # [series, step]
+
+    @property
+    def times(self) -> list[datetime]:
+        """The start of each step."""
+        steps = range(1, self.grant.shape[1] + 1)
+        return [_EPOCH + (self._advice.based_on + k * self._advice.interval) * _MICROSECOND for k in steps]
+
+    def __getitem__(self, series: str) -> dict[str, Array]:
+        """One series' `q10`, `q50`, `q90`, `q99` and `grant`, each by step."""
+        if series not in self.series:
+            raise KeyError(series)
+        row = self.series.index(series)
+        return dict(zip(LEVEL_NAMES, self.quantiles[row].T, strict=True), grant=self.grant[row])
+
+    def to_frame(self) -> pl.DataFrame:
+        advice = self._advice
+        rows = forecast_rows(pl.Series(self.series), advice.based_on, advice.interval, self.quantiles[None])
+        return rows.with_columns(grant=self.grant.ravel())
+
+    def __repr__(self) -> str:
+        return f"<Forecast of {len(self.series)} series from {self.times[0].isoformat()}, {self.state}>"
+
+
+class Forecaster:
+    """The service's engine in your process. `settings` are those of its `[engine]` section."""
+
+    def __init__(self, interval: str, **settings: Any) -> None:
+        try:
+            pipeline = pipeline_for(parse_duration(interval))
+        except ValueError as error:
+            raise InputError(f"interval: {error}") from None
+        defaults = {"pipeline": pipeline, "interval": interval}
+        if settings.get("pipeline", pipeline) == "cell":  # a whole fleet may come in one push
+            defaults["max_group_series"] = EngineSettings.model_fields["max_series"].default
+        self.settings = _engine_settings(defaults | settings)
+        self._driver = OfflineEngine(self.settings)
+
+    def push(
+        self,
+        time: datetime | str | int,
+        values: Mapping[str, float | None],
+        backlog: Mapping[str, float | None] | None = None,
+        group: str = "default",
+    ) -> Forecast | None:
+        """Learn from one interval of one group. None comes back if the interval is not the newest."""
+        try:
+            given = dict(values.items())
+            value = np.array(list(given.values()), float).reshape(len(given))
+            queued = None if backlog is None else np.array([backlog.get(name) for name in given], float)
+        except (AttributeError, TypeError, ValueError):
+            raise InputError("values and backlog map each series' name to a number, or to None") from None
+        if not given:
+            raise InputError("values names no series")
+        frame = Frame(group, _microseconds(time), list(map(str, given)), value, queued, source=given)
+        advice, rejections = self._driver.observe([frame])
+        for rejection in rejections:
+            if rejection.source is given:  # others are earlier pushes whose time proved wild
+                raise InputError(rejection.message)
+        return Forecast(advice[-1]) if advice else None
+
+
+@dataclass(frozen=True)
+class BacktestResult:
+    verdict: str
+    scores: pl.DataFrame  # a row for each model and step
+    forecasts: pl.DataFrame | None = field(repr=False)
+    _result: Result = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        """What `foregrant backtest --json` prints."""
+        return self._result.summary()
+
+    def write_report(self, path: Path | str, name: str = "a table") -> None:
+        from streamer.evaluation.backtest.report import write_report  # matplotlib is slow to import
+
+        write_report(Path(path), self._result, name)
+
+
+def backtest(
+    table: Any,
+    *,
+    warmup: str | None = None,
+    clusters: int | None = None,
+    keep_forecasts: bool = True,
+    **options: Any,
+) -> BacktestResult:
+    """Backtest a pandas or polars DataFrame, or a file. `options` are the reader's and the engine's."""
+    reading = TableOptions.parse(**{k: options.pop(k) for k in TableOptions.model_fields if k in options})
+    trace = (
+        read_trace(Path(table), reading)
+        if isinstance(table, str | os.PathLike)
+        else frame_trace(table, reading)
+    )
+    settings = _engine_settings(timing_for(trace) | {"timezone": reading.timezone or "UTC"} | options)
+    test = Backtest(trace, settings, warmup, clusters)
+    names, chunks = pl.Series(test.trace.series), []
+
+    def keep(first: int, quantiles: Array) -> None:
+        chunks.append(forecast_rows(names, trace.start + first * trace.interval, trace.interval, quantiles))
+
+    result = test.run(keep if keep_forecasts else None)
+    scores = [
+        {"model": name, "step": step, **scores.measures(step)}
+        for name, scores in result.scores.items()
+        for step in range(1, settings.horizon + 1)
+    ]
+    forecasts = pl.concat(chunks) if chunks else None
+    return BacktestResult(
+        result.verdict()[1], pl.DataFrame(scores, infer_schema_length=None), forecasts, result
+    )
+
+
+def _engine_settings(given: dict[str, Any]) -> EngineSettings:
+    try:
+        return EngineSettings(**given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+        raise InputError(
+            f"{'.'.join(map(str, fault['loc']))}: {cause.removeprefix('Value error, ')}"
+        ) from None
+
+
+def _microseconds(time: Any) -> int:
+    if isinstance(time, Integral):
+        return int(time)
+    try:
+        moment = time if isinstance(time, datetime) else datetime.fromisoformat(str(time))
+        return int((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"time {time!r} is not a datetime, ISO 8601 text or whole microseconds since 1970"
+        ) from None

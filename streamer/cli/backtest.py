@@ -1,0 +1,141 @@
+"""`foregrant backtest`: the service's engine over a file, scored beside baselines."""
+
+import gzip
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from streamer.cli.table_options import table_options
+
+if TYPE_CHECKING:
+    from streamer.evaluation.backtest.result import Result
+    from streamer.evaluation.backtest.run import Backtest
+    from streamer.evaluation.tables.options import TableOptions
+
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@click.argument("file", type=_INPUT)
+@click.option("--horizon", type=int, help="Steps ahead.  [default: 10; 2 for intervals under a minute]")
+@click.option("--model", type=click.Choice(["blend", "lstm", "gp", "baseline"]), help="[default: blend]")
+@click.option("--forecasts", type=_OUTPUT, metavar="OUT.csv", help="Write every forecast; .gz works.")
+@click.option("--report", type=_OUTPUT, metavar="OUT.html", help="Write a page with charts and a verdict.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
+@click.option("--warmup", metavar="DURATION", help="Learn but do not score.  [default: the first quarter]")
+@click.option("--clusters", type=int, metavar="K", help="Forecast the sums of K groups of similar cells.")
+@click.option("--config", type=_INPUT, help="The service's settings; the engine's are used.")
+@click.option("--gp-kernel", type=click.Choice(["default", "paper"]), help="The GP's covariance.")
+@click.option("--no-training", is_flag=True, help="Keep the models' starting parameters.")
+@table_options
+def backtest(
+    file: Path,
+    horizon: int | None,
+    model: str | None,
+    forecasts: Path | None,
+    report: Path | None,
+    as_json: bool,
+    warmup: str | None,
+    clusters: int | None,
+    config: Path | None,
+    gp_kernel: str | None,
+    no_training: bool,
+    table: "TableOptions",
+) -> None:
+    """Forecast the traffic in FILE as the service would, and score it beside baselines.
+
+    FILE is CSV, TSV, JSON Lines, Parquet or a workbook, long or wide, gzipped or not.
+    """
+    from streamer.evaluation.tables import read_trace
+
+    _check_outputs([file, config], [forecasts, report])
+    trace = read_trace(file, table)
+
+    from streamer.config import load_settings
+    from streamer.evaluation.backtest.run import Backtest, timing_for
+
+    timing = timing_for(trace)
+    engine = timing | {
+        "horizon": horizon,
+        "model": model,
+        "timezone": table.timezone,
+        "training": False if no_training else None,
+        "value_is": "arrived",
+        "gp": {"kernel": gp_kernel},
+    }
+    settings = load_settings(config, {"pipeline": timing["pipeline"], "engine": engine}).engine
+    test = Backtest(trace, settings, warmup, clusters)
+    click.echo(test.trace.describe(), err=as_json)
+    result = _run(test, forecasts)
+    if as_json:
+        click.echo(json.dumps(result.summary(), allow_nan=False))
+    else:
+        _print(result)
+    if report:
+        from streamer.evaluation.backtest.report import write_report
+
+        write_report(report, result, file.name)
+
+
+def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
+    """Before any work, so that a slip costs neither the input nor a long run."""
+    taken = [path for path in inputs if path]
+    for path in filter(None, outputs):
+        if not path.parent.is_dir():
+            raise click.ClickException(f"cannot write {path}: there is no folder {path.parent}")
+        for other in taken:
+            if (
+                path.samefile(other)
+                if path.exists() and other.exists()
+                else path.resolve() == other.resolve()
+            ):
+                raise click.ClickException(f"writing {path} would overwrite {other}; choose another name")
+        taken.append(path)
+
+
+def _run(test: "Backtest", forecasts: Path | None) -> "Result":
+    """Progress goes to standard error: a bar on a terminal, else a line for each fifth."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from streamer.evaluation.backtest.export import ForecastFile
+    from streamer.records import Array
+
+    total, console = len(test.trace.values), Console(stderr=True)
+    with ExitStack() as stack:
+        output = None
+        if forecasts:
+            zipped = forecasts.suffix.lower() == ".gz"
+            file = stack.enter_context(gzip.open(forecasts, "wb", 1) if zipped else forecasts.open("wb"))
+            output = ForecastFile(file, test.trace)
+        bar = Progress(console=console, transient=True)
+        task = bar.add_task("Forecasting", total=total)
+        if console.is_terminal:
+            stack.enter_context(bar)
+
+        def receive(first: int, quantiles: Array) -> None:
+            if output:
+                output.write(first, quantiles)
+            done = first + len(quantiles)
+            bar.update(task, completed=done)
+            if not console.is_terminal and 5 * done // total > 5 * first // total:
+                click.echo(f"Forecasting: {done / total:.0%}", err=True)
+
+        return test.run(receive)
+
+
+def _print(result: "Result") -> None:
+    from streamer.evaluation.backtest.result import HEADER, LEGEND
+
+    click.echo(result.method())
+    for title, rows in result.tables().items():
+        widths = [max(map(len, column)) for column in zip(HEADER, *rows, strict=True)]
+        click.secho(f"\n{title}", bold=True)
+        for name, *cells in (HEADER, *rows):
+            click.echo("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+    click.echo(f"\n{click.wrap_text(LEGEND)}\n")
+    click.secho(result.verdict()[1], bold=True)

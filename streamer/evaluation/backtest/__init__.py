@@ -1,0 +1,1 @@
+"""The service's engine over a trace, scored beside simple rules."""
