@@ -61,8 +61,9 @@ class Claims:
         """Read the claims of all workers, for ever."""
         await self._needed.wait()
         options = self._settings.kafka.client_options()
+        wait_ms = max(100, 5 * self._settings.service.fetch_wait // 1000)  # Claims are rare.
         while True:
-            reader = AIOKafkaConsumer(**options, auto_offset_reset="earliest", fetch_max_wait_ms=100)
+            reader = AIOKafkaConsumer(**options, auto_offset_reset="earliest", fetch_max_wait_ms=wait_ms)
             try:
                 await reader.start()
                 reader.assign([self._log])
@@ -119,9 +120,12 @@ class Claims:
         for count, holders in self._holders.items():
             for group, claimants in holders.items():
                 for partition in modelled.keys() & claimants:
-                    quiet = now - self._last_seen.setdefault((partition, group), now) > self._quiet
-                    unneeded = len(claimants) > 1 or group not in modelled[partition]
-                    if count < self._partitions or (quiet and unneeded):
+                    quiet = now - self._last_seen.setdefault((partition, group), now)
+                    if len(claimants) > 1:
+                        expired = quiet > self._quiet
+                    else:
+                        expired = quiet > _QUIET_SECONDS and group not in modelled[partition]
+                    if expired or count < self._partitions:
                         del self._last_seen[partition, group]
                         stale.append((count, partition, group))
         return stale

@@ -109,9 +109,9 @@ class Ownership(ConsumerRebalanceListener):
         source, (era, offset, timestamp) = partition.source, partition.position
         first = (await self._consumer.beginning_offsets([source]))[source]
         end = (await self._consumer.end_offsets([source]))[source]
-        # In the log that we have read, no record before our offset is newer than our timestamp.
         newer = (await self._consumer.offsets_for_times({source: timestamp + 1}))[source] if offset else None
-        if offset > end or (newer and newer.offset < offset):
+        # A new log may have outgrown our offset, but its very first record is newer than all of ours.
+        if offset > end or (newer and newer.offset == first < offset):
             partition.position = Position(era + 1, newer.offset if newer else end, timestamp)
             self._report_gap(partition, f"the log was cut back or replaced since offset {offset} was read")
         elif offset < first:

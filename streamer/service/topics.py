@@ -48,11 +48,10 @@ async def ensure_topics(settings: Settings) -> None:
     try:
         await admin.start()
         cluster = await admin.describe_cluster()
-        brokers = [broker["node_id"] for broker in cluster["brokers"]]
-        if cluster["controller_id"] not in brokers:
-            return  # librdkafka's embedded broker: it has no controller, and makes topics on first use.
+        if str(cluster["cluster_id"]).startswith("mockCluster"):
+            return  # librdkafka's embedded broker cannot be asked for topics, and makes them on first use.
         sizes = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
-        missing = [plan for plan in _plan(settings, sizes, len(brokers)) if plan.name not in sizes]
+        missing = [plan for plan in _plan(settings, sizes, len(cluster["brokers"])) if plan.name not in sizes]
         if missing:
             await _create(admin, missing, settings.topics.create)
         for name in {settings.topics.state, settings.topics.claims} & sizes.keys():

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from streamer.service import trainer_process
@@ -53,7 +53,6 @@ class Trainer:
         while True:
             try:
                 async with _start_process(self._priority) as link:
-                    await link.receive()
                     await self._feed(link)
             except (OSError, EOFError):
                 log.warning(
@@ -124,4 +123,5 @@ async def _start_process(priority: str) -> AsyncIterator[_Link]:
             link.writer.transport.abort()
     finally:
         process.kill()
-        await asyncio.to_thread(process.wait)
+        with suppress(subprocess.TimeoutExpired):  # At idle priority even dying can wait for a core.
+            await asyncio.to_thread(process.wait, 10)

@@ -11,6 +11,7 @@ import struct
 import sys
 import threading
 import traceback
+from contextlib import suppress
 
 LENGTH = struct.Struct("<Q")
 
@@ -18,7 +19,7 @@ LENGTH = struct.Struct("<Q")
 def main(descriptor: int, priority: str) -> None:
     if priority == "idle":
         os.nice(19)
-        if hasattr(os, "SCHED_IDLE"):  # Linux: any other process takes the core at once.
+        with suppress(AttributeError, OSError):  # Where Linux allows it, others then take the core at once.
             os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     parent = socket.socket(fileno=descriptor)
     jobs: queue.Queue[bytes] = queue.Queue()
@@ -26,14 +27,13 @@ def main(descriptor: int, priority: str) -> None:
 
     from streamer.learning import learn
 
-    reply: object = None  # The first reply says that torch is loaded.
     while True:
-        data = pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
-        parent.sendall(LENGTH.pack(len(data)) + data)
         try:
-            reply = learn(pickle.loads(jobs.get()))
+            reply = pickle.dumps(learn(pickle.loads(jobs.get())), pickle.HIGHEST_PROTOCOL)
         except Exception:
-            reply = traceback.format_exc()
+            reply = pickle.dumps(traceback.format_exc())
+        with suppress(ConnectionError):
+            parent.sendall(LENGTH.pack(len(reply)) + reply)
 
 
 def _receive(parent: socket.socket, jobs: "queue.Queue[bytes]") -> None:

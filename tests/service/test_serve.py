@@ -16,7 +16,7 @@ from confluent_kafka import Producer
 from benchmarks.harness.broker import client_config
 from benchmarks.harness.clients import Record, read, read_json, send
 from benchmarks.harness.feeder import Feeder
-from benchmarks.harness.state import last_snapshots
+from benchmarks.harness.state import UNTRAINED, last_snapshots
 from benchmarks.harness.traffic import (
     HOUR,
     INTERVAL,
@@ -30,6 +30,7 @@ from benchmarks.harness.traffic import (
 from benchmarks.harness.waiting import free_port, wait_for
 from sim.cells import hours
 from streamer.cli import main
+from streamer.engine import Engine
 from streamer.records import LEVEL_NAMES
 
 
@@ -204,7 +205,8 @@ def test_metrics_stay_bounded_and_show_the_chosen_groups(deploy):
 
 
 @pytest.mark.kafka
-def test_the_trainer_is_restarted_shares_its_time_and_dies_with_its_worker(deploy):
+@pytest.mark.faults
+def test_the_trainer_is_restarted_shares_its_time_is_outlived_by_its_results_and_dies_with_its_worker(deploy):
     deployment = deploy(engine__training=True, service__training_priority="normal", topics__partitions=2)
     worker = deployment.start().ready()
     serving = psutil.Process(worker.process.pid)
@@ -220,6 +222,21 @@ def test_the_trainer_is_restarted_shares_its_time_and_dies_with_its_worker(deplo
     assert worker.stop() == 0
     assert ended(trainer)
     assert all(each.parts["engine"].meta["next_job"] > 512 for each in last_snapshots(deployment).values())
+
+    def weights():
+        return [
+            each.parts["engine"].arrays["lstm.weights"]
+            for _, each in sorted(last_snapshots(deployment).items())
+        ]
+
+    learned = weights()
+    assert not np.all(learned == Engine(UNTRAINED).save().arrays["lstm.weights"])
+    worker = deployment.start(engine__training=False).ready()
+    following = port_frames(2, 4, first=feeder.records // 2, cycle=1)
+    send(deployment.bootstrap, deployment.input, as_records(next(following), 2))
+    worker.until("advice_total", 2)
+    assert worker.stop() == 0
+    np.testing.assert_array_equal(weights(), learned)
 
     worker = deployment.start().ready()
     (trainer,) = psutil.Process(worker.process.pid).children()

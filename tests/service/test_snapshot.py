@@ -1,4 +1,5 @@
 import copy
+import gzip
 import random
 import struct
 import zlib
@@ -22,7 +23,7 @@ any_array = arrays.arrays(
     arrays.array_shapes(min_dims=0, min_side=0),
 )
 SMALL = Snapshot(Position(0, 7, 9), {"part": Saved({"name": "é", "big": 2**64}, {"x": np.arange(6.0)})})
-FIXTURE = Path(__file__).with_name("snapshot-v1.bin")
+FIXTURE = Path(__file__).with_name("snapshot-v1.gz")
 
 
 def with_version(chunk, version):
@@ -118,8 +119,8 @@ def test_inconsistent_content_is_refused_whole_or_gives_a_working_state():
 
 
 def test_a_version_1_snapshot_still_restores():
-    """The fixture is `next(encode(learned_snapshot()))`, as the first release wrote it. Never remake it."""
-    snapshot = decode([read_chunk(FIXTURE.read_bytes())])
+    """The fixture is `next(encode(learned_snapshot(), 2**20))` of the first release. Never remake it."""
+    snapshot = decode([read_chunk(gzip.decompress(FIXTURE.read_bytes()))])
     partition, notes = Partition.restore(0, load_settings(), snapshot)
     assert (partition.position.offset, partition.engine.counts()["samples"], notes) == (100, 200, [])
     (advice,), _ = partition.engine.observe(two_onus(101)[100:])
