@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness.table import print_table
+from sim.hurst import hurst
+from sim.onoff import PRESETS
 from sim.pon import Outcome
 from streamer.evaluation.closed_loop import summary
 from streamer.evaluation.closed_loop.advisor import horizon_for
@@ -39,11 +41,10 @@ Outcomes = Mapping[str, Outcome]
 
 
 def print_delays(label: str, runs: Iterable[tuple[object, Outcomes]]) -> None:
-    rows = (
-        [name, *(f"{run[policy].mean_delay_ms:.2f}" for policy in POLICIES)]
-        + [" / ".join(f"{run[policy].loss:.2%}" for policy in ("report-only", "foregrant"))]
-        for name, run in runs
-    )
+    rows = []
+    for name, run in runs:
+        loss = f"{run['report-only'].loss:.2%} / {run['foregrant'].loss:.2%}"
+        rows.append([name, *(f"{run[policy].mean_delay_ms:.2f}" for policy in POLICIES), loss])
     print_table([label, *POLICIES, "loss: report-only / foregrant"], rows)
 
 
@@ -75,6 +76,16 @@ def print_advice_faults(experiment: Experiment) -> None:
     )
 
 
+def print_hurst(bins: int) -> None:
+    rows = []
+    for name, traffic in PRESETS.items():
+        runs = [traffic.bins(bins, seed=seed).sum(axis=1) for seed in range(5)]
+        found = [hurst(run) for run in runs]
+        shuffled = np.mean([hurst(np.random.default_rng(0).permutation(run)) for run in runs])
+        rows.append([name, f"{np.mean(found):.2f}", f"{min(found):.2f}–{max(found):.2f}", f"{shuffled:.2f}"])
+    print_table(["preset", "Hurst exponent", "range", "the same bins, shuffled"], rows)
+
+
 def on_traces(folder: Path, seconds: float) -> Iterator[tuple[str, Outcomes]]:
     for path in sorted(folder.glob("*.csv.gz")):
         workload = Workload(seconds, trace=read_trace(path, TableOptions()))
@@ -97,6 +108,7 @@ def main() -> None:
     print_advice_faults(experiment)
     if arguments.folder:
         print_delays("trace, load", on_traces(arguments.folder, workload.seconds))
+    print_hurst(round(seconds * 10_000))
 
 
 if __name__ == "__main__":

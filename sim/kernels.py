@@ -59,37 +59,34 @@ WAITING, DROPPED = -1.0, -2.0  # in place of a packet's delay
 
 
 @njit(cache=True)
-def poll(
-    ports: Array, onus: Array, reports: Array, requested: Array, recent: Array
-) -> tuple[float, float, float, float]:
+def poll(ports: Array, onus: Array, reports: Array, view: Array) -> tuple[float, float]:
     """Run the native DBA for the next cycle.
 
-    Fills in what each ONU has asked for and its arrival rate between its last two reports. Returns the time,
-    the window whose arrivals the cycle's bursts would be first to carry, and the bytes that are left spare.
+    Fills in `view`, whose rows are the arrays of `sim.pon.Poll`. Returns the time and the bytes left spare.
     """
     port, depth = ports[0], len(reports)
+    start, end, requested, recent = view[0], view[1], view[2], view[3]
     newest = reports[port.cycles % depth]
     now = newest[0].at if port.ipact else port.cycles * port.cycle - 2 * port.flight
-    last_bursts, length = 0.0, 0.0
     for i in range(len(onus)):
         index = port.cycles
         while reports[index % depth, i].at > now and index > port.cycles - depth + 2:
             index -= 1
         report, before = reports[index % depth, i], reports[(index - 1) % depth, i]
+        span = report.at - before.at
         # Under IPACT each report is answered singly, so the last one heard is the best guess of the next.
         outstanding = 0.0 if port.ipact else newest[i].answered - report.answered
         requested[i] = min(max(0.0, report.queue - outstanding), port.limit)
-        recent[i] = max(0, report.queue + report.received - before.queue - before.received)
-        recent[i] /= report.at - before.at
-        last_bursts += report.at + (port.cycles - index) * (report.at - before.at)
-        length += report.at - before.at
-    start = last_bursts / len(onus) - port.flight
+        recent[i] = max(0, report.queue + report.received - before.queue - before.received) / span
+        # A fixed cycle's DBA has planned the last burst, so it knows its time even before it hears of it.
+        start[i] = (report.at + (port.cycles - index) * span if port.ipact else newest[i].at) - port.flight
+        end[i] = start[i] + (span if port.ipact else port.cycle)
     if port.ipact:
         for i in range(len(onus)):
             onus[i].native = _round_up(min(newest[i].queue, port.limit), port.unit)
         # Spare is the time that the line would stand idle, waiting for a round trip.
         room = (2 * port.flight - (len(onus) - 1) * port.guard) * port.rate - requested.sum()
-        return now, start, start + length / len(onus), max(0.0, room)
+        return now, max(0.0, room)
     for i in range(len(onus)):
         onus[i].answered = requested[i]
         if requested[i]:  # with a header more, in case the last burst split a frame after the report
@@ -98,7 +95,7 @@ def poll(
     for i in range(len(onus)):
         onus[i].native = requested[i] = min(requested[i], level)
         onus[i].answered = min(onus[i].answered, level)
-    return now, start, start + port.cycle, port.capacity - requested.sum()
+    return now, port.capacity - requested.sum()
 
 
 @njit(cache=True)

@@ -97,9 +97,9 @@ class Poll(NamedTuple):
     """What the OLT knows when it plans a cycle. The arrays are by ONU, and are reused."""
 
     now: float
-    start: float  # packets that arrive from `start` to `end` are, on average, first carried by this cycle
-    end: float
     room: float  # bytes that may be lent, of those that the native DBA would leave idle
+    start: Array  # when each ONU's last burst left it
+    end: Array  # when this cycle's is expected to
     requested: Array  # bytes
     recent: Array  # bytes a second that arrived between the last two reports
 
@@ -148,13 +148,14 @@ class Upstream:
         The lender may spend `share` of the idle capacity.
         """
         state = (self._port, self._onus, self._reports)
-        requested, recent, nothing = np.zeros((3, self.pon.onus))
+        view, nothing = np.zeros((4, self.pon.onus)), np.zeros(self.pon.onus)
+        rows = tuple(view)
         live = True
         while live or self._onus["frames"].any():
-            now, start, end, room = kernels.poll(*state, requested, recent)
+            now, room = kernels.poll(*state, view)
             room *= share
             live = now < self.packets.seconds
-            credit = lender(Poll(now, start, end, room, requested, recent)) if lender and live else nothing
+            credit = lender(Poll(now, room, *rows)) if lender and live else nothing
             kernels.schedule(*state, credit, room)
             kernels.transmit(*state, self.packets.time, self.packets.size, self.delay)
         return self._outcome()

@@ -22,6 +22,7 @@ class _Held(NamedTuple):
     end: int
     interval: int
     tiers: Array  # bytes [step, tier, onu], none above the grant
+    foreseen: Array  # bytes [step, onu]: the highest median of each step and the intervals on either side
 
 
 class Controller:
@@ -49,6 +50,8 @@ class Controller:
             return "expired"
         if (held := self._current(now)) and advice.start <= held.start:
             return "not_newer"
+        if held and held.start + held.interval == advice.start:
+            advice.foreseen[0] = np.maximum(advice.foreseen[0], held.tiers[0, _MEDIAN])
         self._held = advice
         return "accepted"
 
@@ -59,7 +62,7 @@ class Controller:
     def merge(
         self,
         now: int,
-        window: tuple[int, int],
+        window: tuple[ArrayLike, ArrayLike],
         native: ArrayLike,
         capacity: float,
         recent: ArrayLike | None = None,
@@ -67,24 +70,21 @@ class Controller:
     ) -> Array:
         """Bytes to grant each ONU in one cycle: never less than `native`, and credit only within `capacity`.
 
-        window: when the packets arrive that this cycle is first to carry, from the last bursts to these.
+        window: the times of the last burst and of the coming one, for each ONU or one for all.
         native: what the DBA grants on its own, for the queues just reported.
         recent: bytes a second that reached each ONU between its last two reports.
         limit: bytes that credit may not take an ONU's grant beyond.
         """
         native = np.asarray(native, np.float64)
-        (start, end), advice, room = window, self._current(now), capacity - native.sum()
-        if advice is None or start >= advice.end or room <= 0:
+        advice, room = self._current(now), capacity - native.sum()
+        if advice is None or room <= 0:
             return native
-        tiers = _over_window(advice, start, end)
+        first, last = (np.subtract(edge, advice.start) / advice.interval for edge in window)
+        if first.min() >= len(advice.tiers):
+            return native
+        tiers = _over_window(advice.tiers, first, last)
         if recent is not None:
-            # Reports are fresher than the advice, so their surprise moves the forecast. A fall counts only
-            # if it is wholly news: while both cover the same moments, the lower one may have missed a start.
-            surprise = np.asarray(recent) * ((end - start) / 1e6) - tiers[_MEDIAN]
-            rise = np.maximum(surprise, 0)
-            news = start - (end - start) >= advice.start
-            tiers[:-1] += surprise if news else rise
-            tiers[-1] += rise
+            _correct(tiers, advice, np.multiply(recent, advice.interval / 1e6), first, last)
         return native + _fill(np.maximum(np.minimum(tiers, limit - native), 0), room)
 
     def _current(self, now: int) -> _Held | None:
@@ -111,16 +111,36 @@ class Controller:
             tiers = np.pad(tiers, ((0, 0), (0, 0), (0, 1)))[
                 ..., [column.get(name, -1) for name in self.series]
             ]
-        return _Held(start, start + len(steps) * interval, interval, tiers)
+        foreseen = tiers[:, _MEDIAN].copy()
+        pairs = np.maximum(foreseen[:-1], foreseen[1:])
+        foreseen[:-1] = pairs
+        foreseen[1:] = np.maximum(foreseen[1:], pairs)
+        return _Held(start, start + len(steps) * interval, interval, tiers, foreseen)
 
 
-def _over_window(advice: _Held, start: int, end: int) -> Array:
-    """Bytes [tier, onu]: each step by its overlap with the window. The first covers earlier times too."""
-    first, last = (start - advice.start) / advice.interval, (end - advice.start) / advice.interval
-    total = advice.tiers[0] * max(0.0, min(last, 1) - first)
-    for step in range(max(1, int(first)), min(len(advice.tiers), int(np.ceil(last)))):
-        total += advice.tiers[step] * (min(last, step + 1) - max(first, step))
+def _over_window(steps: Array, first: Array, last: Array) -> Array:
+    """Bytes [tier, onu] from `first` to `last`, counted in steps. The first step covers earlier times too."""
+    total = steps[0] * (np.minimum(last, 1) - np.minimum(first, 1))
+    for step in range(1, len(steps)):
+        total += steps[step] * np.maximum(np.minimum(last, step + 1) - np.maximum(first, step), 0)
     return total
+
+
+def _correct(tiers: Array, advice: _Held, recent: Array, first: Array, last: Array) -> None:
+    """Move `tiers` by what the reports, which are fresher, add to the advice. `recent` is bytes in a step.
+
+    A rise counts if it was not foreseen: a periodic burst that has passed is no reason to grant more. A fall
+    counts if the reports are wholly newer than the advice; if not, they may have missed a start that it saw.
+    Where the window outlasts the advice, the recent rate stands in.
+    """
+    length = last - first
+    covered = np.minimum(length, np.maximum(len(advice.tiers) - first, 0))
+    step = np.minimum(np.maximum(first, 0), len(advice.tiers) - 1).astype(np.intp)
+    foreseen = advice.foreseen[step, np.arange(tiers.shape[1])]
+    rise = np.maximum(recent - foreseen, 0) * covered + recent * (length - covered)
+    fall = np.minimum(recent * covered - tiers[_MEDIAN], 0) * (first >= length)
+    tiers += rise
+    tiers[:-1] += fall
 
 
 def _fill(tiers: Array, room: float) -> Array:

@@ -73,6 +73,18 @@ def test_a_surprise_in_the_reports_moves_the_forecast():
     assert merge(controller, 4_000, 6_000, capacity=300, recent=recent) == [0, 300]
 
 
+def test_a_burst_that_was_foreseen_and_has_passed_is_no_surprise():
+    burst, quiet, recent = record(), record(2_000), [200 / 0.002, 0]
+    for step in quiet["steps"]:
+        step |= {"q10": [0, 0], "q50": [0, 0], "q90": [100, 100]}
+    assert merge(holding(burst, quiet, now=4_500), 4_000, 6_000, capacity=200, recent=recent) == [100, 100]
+    assert merge(holding(quiet, now=4_500), 4_000, 6_000, capacity=200, recent=recent) == [200, 0]
+
+
+def test_each_onu_may_have_its_own_window():
+    assert merge(holding(record()), [2_000, 4_000], [4_000, 6_000], now=2_500) == [500, 50]
+
+
 def test_any_order_and_repeats_leave_the_freshest():
     records = [record(2_000 * k, grant=((k, k), (0, 0))) for k in (1, 2, 3, 3)]
     for order in permutations(records):

@@ -95,7 +95,7 @@ class Experiment:
                 index += 1
                 if rng.random() >= scenario.advice_loss:
                     controller.offer(as_record(advice), now)
-            window = round(poll.start * SECOND), round(poll.end * SECOND)
+            window = poll.start * SECOND, poll.end * SECOND
             capacity = poll.requested.sum() + poll.room
             return (
                 controller.merge(now, window, poll.requested, capacity, poll.recent, limit) - poll.requested
