@@ -131,13 +131,13 @@ def _days_off(rng: Generator, days: int) -> tuple[Series, Series]:
     week = np.array([0, 0, 0, 0, rng.uniform(0, 0.25), rng.uniform(0.5, 1), 1])
     off, level = week[(np.arange(days) + rng.integers(7)) % 7], np.ones(days)
     off[rng.random(days) < 0.025] = 1
-    for _ in range(rng.poisson(days / 70)):
-        start, length, ramp = rng.integers(days), rng.uniform(3, 16), rng.uniform(0.5, 6)
+    for _ in range(rng.poisson(days / 50)):
+        start, length, ramp = rng.integers(days), rng.uniform(3, 25), rng.uniform(0.5, 10)
         depth = np.clip(
             np.minimum(np.arange(days) - start, start + length + ramp - np.arange(days)) / ramp, 0, 1
         )
         off = np.maximum(off, np.minimum(depth * rng.uniform(0, 1.5), 1))
-        level *= np.exp(depth * rng.normal(-0.25, 0.3))
+        level *= np.exp(depth * rng.normal(-0.4, 0.45))
     return off, level
 
 
@@ -151,18 +151,17 @@ def seasonal_series(rng: Generator, length: int, day: int) -> Series:
         rng.normal(-0.3, 0.6) * rng.random()
     )
     off, level = _days_off(rng, date[-1] + 1)
-    noise = _between(rng, 0.006, 0.9)
+    noise = _between(rng, 0.005, 0.06) if rng.random() < 0.4 else _between(rng, 0.06, 0.9)
     off_level = np.exp(rng.normal(0, min(noise + 0.02, 0.12) * rng.random(), 7))[date % 7]
     busy = (working + (resting - working) * off[date]) * off_level
-    busy *= np.exp(rng.normal(0, _between(rng, 0.01, 0.25), len(off)))[date]
-    floor = _between(rng, 0.02, 1) if rng.random() < 0.93 else 30
-    mean = (
-        floor * np.exp(rng.normal(-0.1, 0.1) * np.interp(time, np.arange(len(off)) + 0.6, off)) + busy
-    ) / (1 + floor)
-    mean *= np.interp(time, np.arange(len(level)) + 0.5, level)
+    busy *= np.exp(_between(rng, 0.01, 0.15) * _wander(rng, len(off), 0.3, 5))[date]
+    busy *= (level * np.exp(_between(rng, 0.01, 0.3) * _wander(rng, len(off), _between(rng, 2, 30))))[date]
+    floor = _between(rng, 0.03, 1) if rng.random() < 0.93 else 30
+    nights = level ** rng.uniform(0, 1) * np.exp(rng.normal(-0.1, 0.1) * off)
+    mean = floor * np.interp(time, np.arange(len(off)) + 0.6, nights) + busy
 
     tail = _between(rng, 3, 30)
-    drift = _between(rng, 0.01, 0.3) * _wander(rng, length, hours * _between(rng, 24, 800))
+    drift = _between(rng, 0.01, 0.25) * _wander(rng, length, hours * _between(rng, 48, 1500))
     swell = (
         noise
         * _between(rng, 0.2, 3)

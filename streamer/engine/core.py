@@ -26,6 +26,9 @@ from streamer.records import Advice, Array, Frame, InputError, Rejection, Sample
 from streamer.settings import SECOND, format_duration
 
 _BATCH = 1024  # series in one step: enough to spread its overhead, few enough to stay in the cache
+_UNCONFIRMED = (
+    "the time is many intervals ahead and no later frame bore it out; check the clock and `interval`"
+)
 Outcome = tuple[list[Advice], list[Rejection]]
 
 
@@ -116,16 +119,17 @@ class Engine:
         if group.timeline.held:
             borne_out, wild = group.timeline.release(frame.time, rules)
             for held in wild:
-                self._rejected += rejections(
-                    held, "wild_time", "the time is far ahead, and no later frame bore it out"
-                )
+                self._rejected += rejections(held, "wild_time", _UNCONFIRMED)
             for held in borne_out:
                 self._tasks.append(self._task(held, group, group.timeline.newest, advise=False))
 
         slot, verdict = group.timeline.judge(frame, has_values, rules)
         if verdict is Verdict.RESTART:
             self._run_tasks()
-            self._ensemble.history.forget(np.array(list(group.members.values())))
+            rows = np.array(list(group.members.values()))
+            self._ensemble.history.forget(rows)
+            if self._arrivals:
+                self._arrivals.state.clear(rows)
             verdict = Verdict.NEWEST
         task = self._task(frame, group, slot, advise=verdict is not Verdict.BEHIND)
         if verdict is Verdict.PREVIEW and has_values:
@@ -160,7 +164,7 @@ class Engine:
             if name not in self._roster.groups:
                 self._gatherer.forget(name)
                 for frame in held:
-                    self._rejected += rejections(frame, "wild_time", "no later frame bore the time out")
+                    self._rejected += rejections(frame, "wild_time", _UNCONFIRMED)
 
     def _preview(self, task: _Task) -> None:
         """Advise as if the frame were taken, then put all state back."""
@@ -204,7 +208,9 @@ class Engine:
                     arrived[i] = self._arrivals.derive(rows, slot, frame.value, frame.backlog)
         rows = np.concatenate([task.rows for task in tasks])
         slots = np.array([task.slot for task in tasks]).repeat([len(task.rows) for task in tasks])
-        quantiles, members, flags = self._ensemble.step(rows, slots, np.concatenate(arrived))
+        quantiles, members, flags = self._ensemble.step(
+            rows, slots, np.concatenate(arrived, dtype=np.float64)
+        )
 
         end = 0
         for (frame, group, rows, slot, advise), value in zip(tasks, arrived, strict=True):
@@ -302,7 +308,9 @@ class Engine:
             engine._ensemble.history.counts[:] = [meta["counts"][name] for name in COUNTS]
             engine._roster.evicted = int(meta["counts"]["evicted"])
             if meta["interval"] != settings.interval:
-                return engine, [f"everything starts afresh: interval was {format_duration(meta['interval'])}"]
+                return engine, [
+                    f"everything starts afresh: interval was {format_duration(int(meta['interval']))}"
+                ]
             engine._roster.tick, engine._next_job = int(meta["tick"]), int(meta["next_job"])
             engine._gatherer.restore(meta["gathering"])
             return engine, restore_series(engine._roster, saved)

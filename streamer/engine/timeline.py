@@ -52,17 +52,18 @@ class Timeline:
         """The held frames that a frame at `time` bears out, and those that it shows to be wild."""
         held_slot, slot = self.slot(self.held[0].time, rules), self.slot(time, rules)
         held, self.held = self.held, []
-        if held_slot < slot <= held_slot + rules.window or (slot == held_slot and len(held) >= _MOST_HELD):
+        jumps, near_held = slot > self.newest + rules.tolerance, abs(slot - held_slot) <= rules.window
+        if slot == held_slot:  # the rest of the same frame, unless the stream has caught up with a wild one
+            borne_out, wild = len(held) >= _MOST_HELD, not jumps
+        else:
+            borne_out, wild = near_held and (jumps or slot > held_slot), not near_held
+        if borne_out:
             self.newest, self.newest_time, self.settled = held_slot, held[0].time, 1
             return held, []
-        if slot == held_slot and slot <= self.newest + rules.tolerance:
-            self.advised = NEVER  # the stream has caught up with it, and this is the real one
-        elif slot == held_slot or (
-            slot <= self.newest + rules.tolerance and held_slot <= slot + rules.window
-        ):
-            self.held = held
-            return [], []
-        return [], held
+        if wild:
+            return [], held
+        self.held = held
+        return [], []
 
     def judge(self, frame: Frame, has_values: bool, rules: Rules) -> tuple[int, Verdict]:
         if self.newest == NEVER:

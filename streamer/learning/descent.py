@@ -16,23 +16,28 @@ _DECAY = 0.02
 _State = tuple[Tensor, Tensor]
 
 
-def forward(
-    weights: Weights, settings: LstmSettings, inputs: Tensor, signals: Tensor, anchors: Tensor, state: _State
-) -> tuple[Tensor, _State]:
-    """Quantiles [time, series, step, level] in the network's units, and the state after the last time."""
-    seen, mixed = inputs.shape[-1], anchors.shape[-1]
-    output, memory = state
+def recur(weights: Weights, settings: LstmSettings, inputs: Tensor, state: _State) -> tuple[Tensor, _State]:
+    """The cell's outputs [time, series, unit], and its state after the last time."""
+    seen, (output, memory) = inputs.shape[-1], state
     from_inputs, from_output = weights.gates[:seen], weights.gates[seen:]
     outputs = []
     for gates in (inputs @ from_inputs + weights.gate_bias).unbind():
         forget, admit, emit, candidate = torch.addmm(gates, output, from_output).chunk(4, dim=1)
         output, memory = cell(forget, admit, emit, candidate, memory, settings.beta, settings.bias)
         outputs.append(output)
-    shared = torch.stack(outputs) @ weights.from_state + weights.hidden_bias
-    hidden = swish(signals @ weights.from_signals + shared[:, :, None], settings.beta)
-    head = hidden @ weights.outputs + weights.output_bias
-    shares, offsets = head.split([mixed, len(LEVELS)], dim=-1)
-    return (shares * anchors).sum(-1, keepdim=True) + offsets, (output, memory)
+    return torch.stack(outputs), (output, memory)
+
+
+def head(
+    weights: Weights, settings: LstmSettings, outputs: Tensor, signals: Tensor, anchors: Tensor
+) -> Tensor:
+    """Quantiles [..., step, level] in the network's units: a mix of the anchors, plus an offset for each level."""
+    shared = outputs @ weights.from_state + weights.hidden_bias
+    hidden = swish(signals @ weights.from_signals + shared.unsqueeze(-2), settings.beta)
+    shares, offsets = (hidden @ weights.outputs + weights.output_bias).split(
+        [anchors.shape[-1], len(LEVELS)], -1
+    )
+    return (shares * anchors).sum(-1, keepdim=True) + offsets
 
 
 def _losses(
@@ -49,7 +54,9 @@ def _losses(
     while True:
         taken = (places % size).flatten()
         batch = Examples(*(part.index_select(0, taken).unflatten(0, places.shape) for part in tensors))
-        quantiles, state = forward(split(flat, layout), settings, *batch[:3], state)
+        weights = split(flat, layout)
+        outputs, state = recur(weights, settings, batch.inputs, state)
+        quantiles = head(weights, settings, outputs, batch.signals, batch.anchors)
         # Serving cuts quantiles off at zero. A faint slope below it lets an idle series say exactly zero.
         zero = batch.zero[..., None]
         miss = batch.target[..., None] - zero - torch.nn.functional.leaky_relu(quantiles - zero, 0.02)

@@ -31,10 +31,10 @@ def _packet_examples(rng: np.random.Generator) -> Iterator[Examples]:
 
 
 def _seasonal_examples(rng: np.random.Generator) -> Iterator[Examples]:
-    for _ in range(4000):
+    for _ in range(3000):
         day = int(rng.choice([24, 48, 96, 1], p=[0.93, 0.02, 0.04, 0.01]))
         timescale = Timescale.of(DAY // day, horizon=int(rng.choice([5, 10, 10, 10, 48])))
-        age = int(timescale.context * rng.random() ** 2) if rng.random() < 0.25 else timescale.context
+        age = int(timescale.context * rng.random() ** 1.5) if rng.random() < 0.4 else timescale.context
         series = timescale.warp(seasonal_series(rng, age + 64 + timescale.horizon, day))
         yield examples(timescale, series, age, age + 64, _new_tracker(timescale), rng)
 

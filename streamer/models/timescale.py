@@ -29,7 +29,7 @@ class Timescale:
         if interval < SEASONAL_FROM:
             return cls(horizon, day=0, root=2, context=65, window=1024, stretch=512, period=512, warm_up=64)
         day = max(1, round(DAY / interval))
-        context = min(max(29 * day, 128), 8192)
+        context = min(max(43 * day, 128), 8192)
         stretch, period = min(max(14 * day, 128), 1344), min(max(day, 8), 96)
         return cls(horizon, day, 3, context, context + stretch, stretch, period, warm_up=2 * day)
 

@@ -19,7 +19,7 @@ MOST_GAPS = 336  # beyond this, conjugate gradients take over from elimination
 def window_size(timescale: Timescale) -> int:
     """Four weeks, or as many whole days as keep an O(n^2) pass near a millisecond."""
     day = timescale.day
-    return min(timescale.context - max(day, 1), day * max(2016 // day, 1) if day else 2016)
+    return min(max(28 * day, 64), 2016 // max(day, 1) * max(day, 1))
 
 
 def fitted(shape: Kernel, theta: Array, size: int) -> Parameters:

@@ -52,7 +52,7 @@ class SwishLstm:
         return drawn, shared | {"trackers": self.state["tracker"][drawn]}
 
     def adopt(self, rows: Array, kept: Array, parameters: Parameters) -> bool:
-        """The carried state stays: one lesson moves the weights too little for a rebuilt state to differ."""
+        """The carried state stays, as it does from step to step in training: a swap costs no rebuild."""
         sound = bool((np.abs(parameters["weights"]) < _LARGEST_WEIGHT).all())
         if sound:
             for name, array in self.state.shared.items():

@@ -1,6 +1,6 @@
 """Features of traffic with a daily and weekly shape.
 
-Eight profiles each average earlier days in their own way. The network is told what each expects at the
+Nine profiles each average earlier days in their own way. The network is told what each expects at the
 target and how each has done lately. No calendar is used, so any weekend or holiday is found from the data.
 """
 
@@ -9,11 +9,20 @@ import numpy as np
 from streamer.models.compiled import kernel
 from streamer.records import Array
 
-F = np.float32
-_DAYS = 28
-_LIKE, _ALL, _RECENT, _WEEKLY, _SAME_DAY, _SAME_HOURS, _YESTERDAY, _LIKE_RECENT = range(8)
-_PROFILES = 8
-WIDTHS = (1, 48, 32, 32)
+F, U = np.float32, np.uint64
+_DAYS = 42
+_USUAL = 0  # near the median of the days whose weekday runs like this one's; the base of the forecast
+_ALL = 1  # near the median of all days
+_LIKE = 2  # the mean of like weekdays
+_LIKE_RECENT = 3  # the same, of the last week or so
+_RECENT = 4  # the mean of the last few days
+_YESTERDAY = 5
+_WEEKLY = 6  # the same weekday, without the extremes
+_SAME_DAY = 7  # days that ran like the last day
+_SAME_HOURS = 8  # days that ran like the last few hours, at any level
+_PROFILES = _SPREAD = 9  # one more row holds the spread of like days
+_FADE = (0.97, 0.97, 0.97, 0.75, 0.75, 0.1)  # of a day's weight, for each day back, in the first profiles
+WIDTHS = (1, 56, 40, 48)
 
 
 @kernel
@@ -24,59 +33,53 @@ def _squash(x: float) -> float:
 @kernel
 def _weekday_likeness(values: Array, known: Array, day: int, start: int, span: int) -> Array:
     """[days back modulo 7, position]: 1 where that weekday runs like the position's own, less elsewhere."""
-    week = 7 * day
-    shape, count = np.zeros(2 * week, F), np.full(week, F(1e-6))
+    week, reach = 7 * day, max(1, day // 4)
+    shape, count = np.zeros(2 * week, F), np.zeros(week, F)
     for first in range(0, len(values), week):
-        part, seen = values[first : first + week], known[first : first + week]
-        for i in range(len(part)):
-            shape[i] += part[i]
-            count[i] += seen[i]
+        for i in range(min(week, len(values) - first)):
+            shape[i] += values[U(first + i)]
+            count[i] += known[U(first + i)]
     for i in range(week):
-        shape[i] = shape[i + week] = shape[i] / count[i] if count[i] > 0.5 else np.nan
-    reach = max(1, day // 4)
-    mismatch, sums = np.empty((6, week), F), np.zeros(2 * week + 1)
+        shape[i] = shape[i + week] = shape[i] / count[i]
+    mismatch, sums = np.empty((7, week), F), np.zeros(2 * week + 1)
+    least = np.full(week, np.inf, F)
     for back in range(1, 7):
-        other = shape[week - back * day :]
         for i in range(week):
-            gap = shape[i] - other[i]
+            gap = shape[i] - shape[U(i + week - back * day)]
             sums[i + 1] = sums[i] + (gap * gap if gap == gap else 0.0)
         for i in range(week):
             sums[week + i + 1] = sums[week] + sums[i + 1]
         for i in range(week):
             first = i - reach if i >= reach else i - reach + week
-            mismatch[back - 1, i] = sums[first + 2 * reach + 1] - sums[first]
-    noise = F(1e-30)
-    for i in range(week):
-        least = mismatch[0, i]
-        for back in range(1, 6):
-            least = min(least, mismatch[back, i])
-        noise += F(1.5) * least / F(week)
-    likeness = np.ones((7, span), F)
+            mismatch[back, i] = abs(sums[first + 2 * reach + 1] - sums[first]) + 1e-30
+            least[i] = min(least[i], mismatch[back, i])
+    noise, likeness = F(1.5) * least.sum() / F(week), np.ones((7, span), F)
     for back in range(1, 7):
         phase = start % week
         for i in range(span):
-            ratio = min(noise / mismatch[back - 1, phase], F(1))
-            likeness[back, i] = ratio * ratio
+            likeness[back, i] = min(noise / mismatch[back, phase], F(1)) ** 2 + F(1e-4)
             phase = phase + 1 if phase + 1 < week else 0
     return likeness
 
 
 @kernel
-def _resemblance(values: Array, known: Array, day: int, memory: float, levelled: float) -> Array:
-    """A weight for each earlier day, by how it matched the last hours once `levelled` of its offset is gone."""
-    end = len(values)
+def _resemblance(
+    values: Array, known: Array, day: int, memory: float, levelled: float, distance: Array
+) -> None:
+    """Weigh each earlier day by how it matched the last hours, once `levelled` of its offset is gone."""
+    now = len(values) - day - 1
     fade = np.empty(day + 1, F)
     fade[day], factor = 1, F(np.exp(-1 / memory))
     for i in range(day, 0, -1):
         fade[i - 1] = fade[i] * factor
-    now, now_known = values[end - day - 1 :], known[end - day - 1 :]
-    distance, closest = np.full(_DAYS + 1, np.inf, F), F(np.inf)
-    for back in range(1, min(_DAYS, (end - day - 1) // day) + 1):
-        first = end - day - 1 - back * day
-        then, then_known = values[first:], known[first:]
-        total, offset, square = F(0), F(0), F(0)
+    distance[:] = closest = F(np.inf)
+    for back in range(1, min(_DAYS, now // day) + 1):
+        total, offset, square, then = F(0), F(0), F(0), now - back * day
         for i in range(day + 1):
-            weight, gap = fade[i] * now_known[i] * then_known[i], now[i] - then[i]
+            weight, gap = (
+                fade[i] * known[U(now + i)] * known[U(then + i)],
+                values[U(now + i)] - values[U(then + i)],
+            )
             total += weight
             offset += weight * gap
             square += weight * gap * gap
@@ -84,68 +87,100 @@ def _resemblance(values: Array, known: Array, day: int, memory: float, levelled:
             distance[back] = max(square / total - levelled * (offset / total) ** 2, 0) + 1e-30
             closest = min(closest, distance[back])
     for back in range(_DAYS + 1):
-        distance[back] = (closest / distance[back]) ** 2 if distance[back] < np.inf else 0
-    return distance
+        distance[back] = ((closest / distance[back]) ** 2 if distance[back] < np.inf else 0) + 1e-6
+
+
+@kernel
+def _average(
+    values: Array, known: Array, day: int, past: int, by_day: Array, likeness: Array, out: Array
+) -> None:
+    """Average earlier days at `past` known positions and those to come. `out` stays where none is known."""
+    span, start = len(out), len(values) - past
+    added, total = np.zeros(span, F), np.zeros(span, F)
+    for back in range(1, _DAYS + 1):
+        first, common, weekday = max(0, back * day - start), by_day[back], back % len(likeness)
+        for i in range(min(span, past + back * day) - first if common > 1e-9 else 0):
+            at, then = U(first + i), U(start - back * day + first + i)
+            weight = common * likeness[weekday, at] * known[then]
+            added[at] += weight * values[then]
+            total[at] += weight
+    for i in range(span):
+        out[i] = added[i] / total[i] if total[i] > 0 else out[i]
+
+
+@kernel
+def _towards_median(
+    values: Array,
+    known: Array,
+    day: int,
+    past: int,
+    by_day: Array,
+    likeness: Array,
+    out: Array,
+    spread: Array,
+) -> None:
+    """Move the means in `out` most of the way to medians, by reweighting. Writes the mean deviation too."""
+    span, start = len(out), len(values) - past
+    for _ in range(2):
+        pull, total, deviation, plain = (
+            np.zeros(span, F),
+            np.zeros(span, F),
+            np.zeros(span, F),
+            np.zeros(span, F),
+        )
+        for back in range(1, _DAYS + 1):
+            first, common, weekday = max(0, back * day - start), by_day[back], back % len(likeness)
+            for i in range(min(span, past + back * day) - first):
+                at, then = U(first + i), U(start - back * day + first + i)
+                weight, gap = common * likeness[weekday, at] * known[then], values[then] - out[at]
+                damped = weight / (abs(gap) + F(0.5) * spread[at] + F(1e-7))
+                pull[at] += damped * gap
+                total[at] += damped
+                deviation[at] += weight * abs(gap)
+                plain[at] += weight
+        for i in range(span):
+            if plain[i] > 0:
+                out[i], spread[i] = out[i] + pull[i] / total[i], deviation[i] / plain[i]
 
 
 @kernel
 def _profiles(values: Array, known: Array, day: int, past: int, span: int, level: float) -> Array:
-    """[profile, position] over `past` known positions and those to come. The last row is the spread of days."""
-    end, start = len(values), len(values) - past
-    likeness = _weekday_likeness(values, known, day, start, span)
-    same_day = _resemblance(values, known, day, max(day / 2, 1.0), 0.3)
-    same_hours = _resemblance(values, known, day, max(day / 8, 1.0), 0.7)
-    sums, totals = np.zeros((_PROFILES + 1, span), F), np.zeros((_PROFILES, span), F)
-    high, low = np.zeros(span, F), np.full(span, np.inf, F)
-    weights, even = np.empty(_PROFILES, F), np.ones(span, F)
+    """[profile, position] over `past` known positions and those to come."""
+    likeness, even = _weekday_likeness(values, known, day, len(values) - past, span), np.ones((1, span), F)
+    by_day = np.ones((_PROFILES, _DAYS + 1), F)
     for back in range(1, _DAYS + 1):
-        first, last = max(0, back * day - start), min(span, past + back * day)
-        if first >= last:
-            break
-        origin = start - back * day + first
-        then, seen = values[origin:end], known[origin:end]
-        weights[_LIKE], weights[_LIKE_RECENT] = 0.95**back, 0.75**back
-        weights[_ALL], weights[_RECENT], weights[_YESTERDAY] = 0.98**back, 0.75**back, 0.1**back
-        weights[_SAME_DAY], weights[_SAME_HOURS] = same_day[back] + 1e-6, same_hours[back] + 1e-6
-        weights[_WEEKLY] = back % 7 == 0
-        for p in range(_PROFILES):
-            if weights[p] > 1e-9:
-                alike = likeness[back % 7, first:] if p in (_LIKE, _LIKE_RECENT) else even[first:]
-                added, total, common = sums[p, first:], totals[p, first:], weights[p]
-                for i in range(last - first):
-                    weight = common * (alike[i] + F(1e-4)) * seen[i]
-                    added[i] += weight * then[i]
-                    total[i] += weight
-        squares, alike, common = sums[_PROFILES, first:], likeness[back % 7, first:], weights[_LIKE]
-        for i in range(last - first):
-            squares[i] += common * (alike[i] + F(1e-4)) * seen[i] * then[i] * then[i]
-        if back % 7 == 0:
-            for i in range(last - first):
-                if seen[i]:
-                    high[first + i], low[first + i] = (
-                        max(high[first + i], then[i]),
-                        min(low[first + i], then[i]),
-                    )
-    for i in range(span):
-        if totals[_WEEKLY, i] > 2.5:  # without its extremes, one holiday does not mark the weeks after it
-            sums[_WEEKLY, i] -= (high[i] + low[i]) * F(1 + 1e-4)
-            totals[_WEEKLY, i] -= F(2 + 2e-4)
-        usual = sums[_LIKE, i] / totals[_LIKE, i] if totals[_LIKE, i] > 0 else F(level)
-        spread = sums[_PROFILES, i] / totals[_LIKE, i] - usual * usual
-        sums[_PROFILES, i] = np.sqrt(spread) if spread > 0 else 0
-        for p in range(_PROFILES):
-            sums[p, i] = sums[p, i] / totals[p, i] if totals[p, i] > 0 else usual
-    return sums
+        for p in range(_WEEKLY):
+            by_day[p, back] = by_day[p, back - 1] * _FADE[p]
+        by_day[_WEEKLY, back] = by_day[_ALL, back] * (back % 7 == 0)
+    _resemblance(values, known, day, max(day / 2, 1.0), 0.3, by_day[_SAME_DAY])
+    _resemblance(values, known, day, max(day / 8, 1.0), 0.7, by_day[_SAME_HOURS])
+    profiles, noise = np.full((_PROFILES + 1, span), level, F), np.empty(span, F)
+    _average(values, known, day, past, by_day[_LIKE], likeness, profiles[_LIKE])
+    typical = F(0)
+    for i in range(past):
+        at = U(len(values) - past + i)
+        typical += known[at] * abs(values[at] - profiles[_LIKE, i]) / F(past)
+    for p in range(_PROFILES):
+        alike = likeness if p in (_USUAL, _LIKE_RECENT) else even
+        for i in range(span):
+            profiles[p, i], noise[i] = profiles[_LIKE, i], typical
+        if p not in (_USUAL, _LIKE):
+            _average(values, known, day, past, by_day[p], alike, profiles[p])
+        if p in (_USUAL, _ALL, _WEEKLY):
+            _towards_median(values, known, day, past, by_day[p], alike, profiles[p], noise)
+        for i in range(span if p == _USUAL else 0):
+            profiles[_SPREAD, i] = noise[i]
+    return profiles
 
 
 @kernel
-def _faded_mean(values: Array, known: Array, memory: float) -> float:
-    """The mean of the known values, each counting less than the one after it."""
+def _faded_mean(values: Array, known: Array, memory: float, bound: float) -> float:
+    """The mean of the known values, held within `bound`, each counting less than the one after it."""
     factor, weight, total, added = F(1 - 1 / memory), F(1), F(1e-12), F(0)
     for i in range(len(values) - 1, -1, -1):
         if known[i]:
             total += weight
-            added += weight * values[i]
+            added += weight * min(max(values[i], F(-bound)), F(bound))
             weight *= factor
             if weight < 0.03:
                 break
@@ -155,17 +190,67 @@ def _faded_mean(values: Array, known: Array, memory: float) -> float:
 @kernel
 def _lagged(misses: Array, known: Array, lag: int) -> tuple[float, float]:
     """The correlation of `misses` at `lag`, and the mean error left when it is used."""
-    later, later_known = misses[lag:], known[lag:]
     count, product, square, error = F(1e-6), F(0), F(1e-30), F(0)
-    for i in range(len(later)):
-        both = known[i] * later_known[i]
+    for i in range(len(misses) - lag):
+        both, later = known[i] * known[U(i + lag)], misses[U(i + lag)]
         count += both
-        product += both * misses[i] * later[i]
-        square += both * (misses[i] * misses[i] + later[i] * later[i])
+        product += both * misses[i] * later
+        square += both * (misses[i] * misses[i] + later * later)
     correlation = F(2) * product / square
-    for i in range(len(later)):
-        error += known[i] * later_known[i] * abs(later[i] - correlation * misses[i])
+    for i in range(len(misses) - lag):
+        error += known[i] * known[U(i + lag)] * abs(misses[U(i + lag)] - correlation * misses[i])
     return correlation, error / count
+
+
+@kernel
+def _swing(misses: Array, known: Array, profile: Array, length: int) -> tuple[float, float]:
+    """How much wider the last `length` values swung than the profile, and the profile's mean over them."""
+    past = len(misses)
+    mean, product, square = F(0), F(0), F(1e-9)
+    for i in range(past - length, past):
+        mean += profile[i] / F(length)
+    for i in range(past - length, past):
+        product += known[i] * misses[i] * (profile[i] - mean)
+        square += (profile[i] - mean) ** 2 + F(0.1) * misses[i] ** 2
+    return product / square, mean
+
+
+@kernel
+def _smoothed(profile: Array, at: int) -> float:
+    return (
+        F(3) * profile[at] + F(2) * (profile[at - 1] + profile[at + 1]) + profile[at - 2] + profile[at + 2]
+    ) / F(9)
+
+
+@kernel
+def _recent_misses(
+    recent: Array, seen: Array, profiles: Array, latest: int, lately: int
+) -> tuple[Array, Array]:
+    """Misses [profile, position], and their summary [statistic, profile].
+
+    The statistics: the last miss, the one before, the means over some samples, half a day and the whole past,
+    the mean size of a miss and of a change in it, and those two together over the last day.
+    """
+    past, count = len(recent), seen.sum() + F(1e-6)
+    misses, summary = np.empty((_PROFILES, past), F), np.empty((8, _PROFILES), F)
+    for p in range(_PROFILES):
+        miss, bias, size, change, lately_size = misses[p], F(0), F(0), F(0), F(0)
+        for i in range(past):
+            miss[i] = (recent[i] - profiles[p, i]) * seen[i]
+            bias += miss[i]
+            size += abs(miss[i])
+        for i in range(past - 1):
+            move = abs(miss[U(i + 1)] - miss[i]) * seen[i] * seen[U(i + 1)]
+            change += move
+            lately_size += move + abs(miss[U(i + 1)]) if i >= past - 1 - 2 * lately else F(0)
+        summary[0, p], summary[1, p] = miss[latest], miss[latest - 1] if seen[latest - 1] else miss[latest]
+        summary[2, p], summary[3, p] = (
+            _faded_mean(miss, seen, 3.0, 9.0),
+            _faded_mean(miss, seen, float(lately), 9.0),
+        )
+        summary[4, p], summary[5, p], summary[6, p] = bias / count, size / count, change / count
+        summary[7, p] = lately_size / F(4 * lately)
+    return misses, summary
 
 
 @kernel
@@ -174,96 +259,87 @@ def fill(
 ) -> None:
     """See `features.describe`."""
     end = contexts.shape[1]
-    past = min(max(7 * day, 48), max(336, 2 * day), end)
-    span, lately = past + steps.max() + 1, max(day // 2, 4)
+    past = min(max(10 * day, 48), max(336, 2 * day), end)
+    span, lately = past + steps.max() + 2, max(day // 2, 4)
     values, known = np.empty(end, F), np.empty(end, F)
-    misses, moves = np.empty((_PROFILES, past), F), np.zeros(past, F)
-    now, before, short = np.empty(_PROFILES, F), np.empty(_PROFILES, F), np.empty(_PROFILES, F)
-    daily, weekly = np.empty(_PROFILES, F), np.empty(_PROFILES, F)
-    errors = np.empty((3, _PROFILES), F)
+    recent, seen = values[end - past :], known[end - past :]
     for n in range(len(contexts)):
         context, shown = contexts[n], inputs[n]
-        newest, size, count = -1, F(0), F(0)
+        newest, size = 0, F(0)
         for i in range(end):
             if context[i] == context[i]:
-                newest, size, count = i, max(size, context[i]), count + F(1)
+                newest, size = i, max(size, context[i])
         for i in range(end):
             known[i] = context[i] == context[i]
             values[i] = context[i] / size if context[i] > 0 else 0
-        level = _faded_mean(values, known, max(day, 4))
+        stale, count = end - 1 - newest, seen.sum() + F(1e-6)
+        latest, level = max(past - 1 - stale, 2), _faded_mean(values, known, max(day, 4.0), 9.0)
         profiles = _profiles(values, known, day, past, span, level)
-        recent, seen = values[end - past :], known[end - past :]
-        seen_count, stale = seen.sum() + F(1e-6), end - 1 - newest
-        latest = max(past - 1 - stale, 1)
+        misses, summary = _recent_misses(recent, seen, profiles, latest, lately)
+        now, before, short, daily, weekly = summary[0], summary[1], summary[2], summary[3], summary[4]
 
-        for p in range(_PROFILES):
-            miss, profile = misses[p], profiles[p]
-            bias = F(0)
-            for i in range(past):
-                miss[i] = (recent[i] - profile[i]) * seen[i]
-                bias += miss[i] / seen_count
-            weekly[p], now[p] = bias, miss[latest]
-            before[p] = miss[latest - 1] if seen[latest - 1] else miss[latest]
-            short[p], daily[p] = _faded_mean(miss, seen, 3), _faded_mean(miss, seen, lately)
-            error, change, day_error = F(0), F(0), F(0)
-            for i in range(past - 1):
-                error += abs(miss[i + 1])
-                moves[i + 1] = abs(miss[i + 1] - miss[i]) * seen[i] * seen[i + 1]
-                change += moves[i + 1]
-            for i in range(past - 2 * lately, past):
-                day_error += abs(miss[i]) + moves[i]
-            errors[0, p], errors[1, p] = error / seen_count, change / seen_count
-            errors[2, p] = day_error / F(4 * lately)
-
-        miss = misses[_LIKE]
-        skew, square, amplitude, zeros = F(0), F(1e-30), F(0), F(0)
+        miss, typical = misses[_USUAL], summary[5, _USUAL]
+        robust_day = _faded_mean(miss, seen, float(lately), typical)
+        robust_days = _faded_mean(miss, seen, 5.0 * lately, typical)
+        swing, swing_centre = _swing(miss, seen, profiles[_USUAL], 2 * lately)
+        same_swing, same_centre = _swing(misses[_SAME_DAY], seen, profiles[_SAME_DAY], 2 * lately)
+        skew, square, amplitude, zeros, spread = F(0), F(1e-30), F(0), F(0), F(1e-7)
         for i in range(past):
-            miss[i] -= weekly[_LIKE] * seen[i]
+            miss[i] -= weekly[_USUAL] * seen[i]
             skew += miss[i] * abs(miss[i])
             square += miss[i] * miss[i]
-            amplitude += abs(profiles[_LIKE, i] - level) / F(past)
+            amplitude += abs(profiles[_USUAL, i] - level) / F(past)
+            spread += profiles[_SPREAD, i] / F(past)
             zeros += seen[i] * F(recent[i] == 0)
-        least = F(1e-5) + F(0.1) / (seen_count * seen_count + F(1))
+        least = F(1e-5) + F(0.1) / (count * count + F(1))
         correlation, unit = _lagged(miss, seen, 1)
-        unit = max(unit, abs(now[_LIKE] - before[_LIKE]) / F(12)) + least
+        unit = max(unit, abs(now[_USUAL] - before[_USUAL]) / F(12)) + least
         for p in range(_PROFILES):
-            shown[p], shown[8 + p] = _squash(now[p] / unit), _squash(daily[p] / unit)
+            shown[p], shown[9 + p] = _squash(now[p] / unit), _squash(daily[p] / unit)
             for kind in range(3):
-                reference = errors[kind, _LIKE] if p else unit
-                contrast = np.log((errors[kind, p] + least) / (reference + least))
-                shown[16 + 8 * kind + p] = _squash(contrast * (8 if p else 2))
-        shown[40], shown[41] = correlation, _lagged(miss, seen, 2)[0]
-        shown[42], shown[43] = 2 * skew / square, _squash(np.sqrt(square / seen_count) / unit - 1)
-        shown[44], shown[45] = _squash(day * 4 / (count + 1)), zeros / seen_count
-        shown[46], shown[47] = _squash(amplitude / unit / 2), _squash((now[_LIKE] - before[_LIKE]) / unit)
+                reference = summary[5 + kind, _USUAL] if p else unit
+                contrast = np.log((summary[5 + kind, p] + least) / (reference + least))
+                shown[18 + 9 * kind + p] = _squash(contrast * (12 if p else 2))
+        shown[45], shown[46], shown[47] = correlation, _lagged(miss, seen, 2)[0], _squash(4 * swing)
+        shown[48], shown[49] = 2 * skew / square, _squash(np.sqrt(square / count) / unit - 1)
+        shown[50], shown[51] = _squash(day * 8 / (known.sum() + 1)), zeros / count
+        shown[52], shown[53] = _squash(amplitude / unit / 2), _squash((now[_USUAL] - before[_USUAL]) / unit)
+        shown[54], shown[55] = _squash(4 * robust_day / unit), _squash(4 * robust_days / unit)
 
         for k in range(len(steps)):
             lead, target = steps[k] + stale, past - 1 + steps[k]
             correlation, error = _lagged(miss, seen, min(lead, past // 3))
-            wide = max(error + least, unit, abs(now[_LIKE] - daily[_LIKE]) / F(12))
-            usual = profiles[_LIKE, target]
-            base = usual + daily[_LIKE]
+            wide = max(error + least, unit, abs(now[_USUAL] - daily[_USUAL]) / F(12))
+            usual, smooth = profiles[_USUAL, target], _smoothed(profiles[_ALL], target)
+            base, rise = usual + daily[_USUAL], (usual - profiles[_USUAL, latest]) / (amplitude + wide)
+            spread_then = _smoothed(profiles[_SPREAD], target) / spread + F(0.05)
+            spread_now = _smoothed(profiles[_SPREAD], latest) / spread + F(0.05)
             signal, anchor = signals[n, k], anchors[n, k]
             for p in range(_PROFILES):
-                anchor[p], anchor[8 + p] = profiles[p, target] + daily[p] - base, now[p] - daily[p]
-            anchor[0] = daily[_LIKE] - weekly[_LIKE]
-            for j, p in enumerate((_LIKE, _ALL, _SAME_DAY, _SAME_HOURS)):
-                anchor[16 + j], anchor[20 + j] = short[p] - daily[p], now[p] - before[p]
-            anchor[24], anchor[25], anchor[26] = weekly[_LIKE], daily[_ALL], daily[_SAME_DAY]
-            anchor[27] = (profiles[_LIKE, target - 1] + profiles[_LIKE, target + 1]) / 2 - usual
-            rise = (usual - profiles[_LIKE, latest]) / (amplitude + wide)
-            anchor[28], anchor[29] = short[_LIKE] * rise / 2, _squash((level - usual) / wide) * wide
-            anchor[30], anchor[31] = F(0.2) * (values[max(newest, 0)] - base), daily[_RECENT]
-            for j in range(32):
+                anchor[p], anchor[9 + p] = profiles[p, target] + daily[p] - base, now[p] - daily[p]
+            anchor[0], anchor[18] = daily[_USUAL], now[_USUAL] - before[_USUAL]
+            anchor[19], anchor[20] = smooth - profiles[_ALL, target], F(0.2) * (values[newest] - base)
+            anchor[21] = swing * (usual - swing_centre)
+            anchor[22] = same_swing * (profiles[_SAME_DAY, target] - same_centre)
+            for j, p in enumerate((_USUAL, _WEEKLY, _RECENT, _YESTERDAY, _LIKE_RECENT, _SAME_DAY)):
+                anchor[23 + j] = _smoothed(profiles[p], target) - smooth
+            for j, p in enumerate((_USUAL, _ALL, _SAME_DAY, _SAME_HOURS)):
+                anchor[29 + j] = short[p] - daily[p]
+            for j, p in enumerate((_ALL, _SAME_DAY, _SAME_HOURS, _YESTERDAY)):
+                anchor[33 + j], anchor[37 + j] = now[p] - before[p], daily[p]
+            anchor[41], anchor[42], anchor[43] = weekly[_USUAL], robust_day, robust_days
+            anchor[44], anchor[45] = short[_USUAL] * rise / 2, _squash((level - usual) / wide) * wide
+            anchor[46] = robust_day * (spread_then - 1)
+            anchor[47] = _squash(now[_USUAL] / (spread_now * wide)) * spread_then * wide
+            for j in range(len(anchor)):
                 anchor[j] = min(max(anchor[j] / wide, F(-40)), F(40))
-            for j in range(17):
+            for j in range(27):
                 signal[j] = _squash(anchor[j])
-            signal[17], signal[18], signal[19] = _squash(anchor[20]), _squash(anchor[27]), _squash(anchor[30])
-            signal[20], signal[21], signal[22] = lead == 1, 2 / (lead + 1), _squash(4 * lead / day)
-            signal[23], signal[24] = correlation, _squash(2 * np.log(wide / unit))
-            signal[25], signal[26] = _squash((usual - level) / (amplitude + wide)), _squash(rise)
-            signal[27] = _squash(2 * profiles[_PROFILES, target] / wide - 2)
-            signal[28] = _squash(2 * profiles[_PROFILES, latest] / wide - 2)
-            signal[29], signal[30] = _squash(base / wide / 3), _squash(stale)
-            signal[31] = _squash((profiles[_LIKE, target + 1] - profiles[_LIKE, target - 1]) / wide / 2)
+            signal[27], signal[28], signal[29] = lead == 1, 2 / (lead + 1), _squash(4 * lead / day)
+            signal[30], signal[31] = correlation, _squash(2 * np.log(wide / unit))
+            signal[32], signal[33] = _squash(2 * (usual - level) / (amplitude + wide)), _squash(rise)
+            signal[34], signal[35] = _squash(3 * np.log(spread_then)), _squash(3 * np.log(spread_now))
+            signal[36], signal[37] = _squash(base / wide / 3), _squash(stale)
+            signal[38] = _squash((profiles[_USUAL, target + 1] - profiles[_USUAL, target - 1]) / wide / 2)
+            signal[39] = _squash(2 * profiles[_SPREAD, target] / wide - 2)
             placing[n, k, 0], placing[n, k, 1] = base * size, wide * size
