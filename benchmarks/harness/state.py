@@ -18,8 +18,9 @@ def stored_chunks(deployment: Deployment) -> dict[tuple[int, bytes], list[Chunk]
     """By input partition and snapshot, oldest first."""
     chunks = defaultdict(list)
     for message in read(deployment.bootstrap, deployment.state):
-        chunk = read_chunk(message.value())
-        chunks[int(message.key().split(b"/")[1]), chunk.snapshot_id].append(chunk)
+        if message.key().startswith(deployment.input.encode()):
+            chunk = read_chunk(message.value())
+            chunks[int(message.key().split(b"/")[1]), chunk.snapshot_id].append(chunk)
     return chunks
 
 

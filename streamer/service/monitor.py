@@ -20,6 +20,7 @@ from streamer.settings import SECOND
 
 _SCRAPE_TIMEOUT = 10
 _SLICE_SECONDS = 150e-6
+_PATIENT_SECONDS = 0.25  # A scrape that takes longer has met an overload, when metrics matter most.
 _BY_PARTITION = ("lag_records", "next_offset", "snapshot_bytes", "snapshot_timestamp_seconds")
 
 
@@ -75,15 +76,21 @@ class Monitor:
     async def _render(self, parts: Parts) -> bytes:
         """In slices between frames, so that no frame waits for a whole scrape."""
         metrics, active = self._metrics, parts.ownership.active
+        hurry_from = time.monotonic() + _PATIENT_SECONDS
+
+        async def pause() -> None:
+            if time.monotonic() < hurry_from:
+                await parts.slack.wait()
+
         async with self._scraping:
             metrics.clear(*_BY_PARTITION, *GAUGES)
             for number in list(active):
-                await parts.slack.wait()
+                await pause()
                 if number in active:
                     parts.ownership.totals.update(active[number].engine)
                     self._set_gauges(active[number])
             for group in parts.watch.groups(active):
-                await parts.slack.wait()
+                await pause()
                 parts.watch.set_gauges(group)
             metrics.set("ready", self.why_unready() is None)
             metrics.set("healthy", self.why_unhealthy() is None)
@@ -93,7 +100,7 @@ class Monitor:
             for piece in render_in_slices(metrics.families()):
                 text.append(piece)
                 if time.perf_counter() - began > _SLICE_SECONDS:
-                    await parts.slack.wait()
+                    await pause()
                     began = time.perf_counter()
             return b"".join(text)
 

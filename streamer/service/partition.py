@@ -45,7 +45,7 @@ class Partition:
             engine, notes = Engine.restore(settings.engine, snapshot.parts["engine"])
             partition = cls(number, settings, engine)
             partition._decoder.restore(snapshot.parts["decoder"])
-        except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"its content is inconsistent: {error}") from None
         partition.position = snapshot.position
         return partition, notes
