@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from streamer.service.topics import ensure_topics
 from streamer.service.wire import encode_frame, encode_sample
 
 _TIMEOUT = 15  # Seconds without an acknowledgement, after which the broker counts as gone.
+_BURST = 64  # Ticks that are already due go out together, which is how a busy machine catches up.
 _LONGEST_NAP = 0.05  # A nap in a thread cannot be cancelled.
 
 
@@ -62,27 +63,29 @@ class Sender:
         ticks: Iterable[Tick],
         period: float,
         begin: float | None = None,
-        on_send: Callable[[Tick], None] | None = None,
+        before_send: Callable[[Tick, float], Awaitable[None]] | None = None,
     ) -> None:
         """Send tick k at `begin + k * period` seconds since 1970, so a delay never moves the later ones.
 
         By default it begins now. A period of 0 is as fast as the broker takes them.
+        `before_send` gets each tick and when it was due, on the monotonic clock.
         """
         first = time.monotonic() + (0 if begin is None else begin - time.time())
         for index, tick in enumerate(ticks):
             records = [_encode(item) for item in tick.items]
+            due = first + index * period
             if period:
-                due = first + index * period
                 await _sleep_until(due)
                 self.behind = max(self.behind, time.monotonic() - due)
-            if on_send:
-                on_send(tick)
+            if before_send:
+                await before_send(tick, due)
             for key, payload, samples in records:
                 (await self._producer.send(self._topic, payload, key)).add_done_callback(self._settle)
                 self.records += 1
                 self.samples += samples
             self.intervals += 1
-            await asyncio.sleep(0)  # `send` does not yield while there is room.
+            if index % _BURST == 0:
+                await asyncio.sleep(0)  # `send` does not yield while there is room.
             if self._failure:
                 return
 

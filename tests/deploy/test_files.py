@@ -13,9 +13,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.cog.plugins import register_default_plugins
-from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from streamer.cli import main
 from streamer.config import check_apart, load_pipelines
@@ -198,6 +195,10 @@ def lost(written, kept, where=""):
 
 @pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # Older Grafanas read only this form.
 def test_grafanas_own_models_know_every_field(dashboards):
+    from grafana_foundation_sdk.cog.encoder import JSONEncoder
+    from grafana_foundation_sdk.cog.plugins import register_default_plugins
+    from grafana_foundation_sdk.models.dashboard import Dashboard
+
     def unknown(board):
         return lost(board, json.loads(JSONEncoder().encode(Dashboard.from_json(board))))
 

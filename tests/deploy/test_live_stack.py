@@ -32,7 +32,10 @@ def prometheus(tool, path, broker):
         "PATH": path,
         "KAFKA_JAVA_OPTIONS": QUICK_START,
         "FOREGRANT_SERVICE__SNAPSHOT_INTERVAL": "2s",
-        "FOREGRANT_SERVICE__TRAINING_PRIORITY": "normal",  # so that a busy machine trains too
+        # So that a busy machine, too, trains and answers consecutive frames.
+        "FOREGRANT_SERVICE__TRAINING_PRIORITY": "normal",
+        "FOREGRANT_SERVICE__PUBLISH": "every",
+        "FOREGRANT_PON__ENGINE__INTERVAL": "8ms",
         "FOREGRANT_CELL__METRICS__WATCH": json.dumps([GROUPS["cell"]]),
     }
 
@@ -88,7 +91,7 @@ def read_panels(prometheus, dashboards, pipeline):
 
 
 @pytest.mark.parametrize(
-    ("pipeline", "series", "budget", "per_record"), [("pon", 32, 0.002, 32), ("cell", 50, 3600, 1)]
+    ("pipeline", "series", "budget", "per_record"), [("pon", 32, 0.008, 32), ("cell", 50, 3600, 1)]
 )
 def test_every_panel_has_finite_data_and_the_values_that_the_replay_fixes(
     prometheus, dashboards, pipeline, series, budget, per_record
@@ -103,7 +106,7 @@ def test_every_panel_has_finite_data_and_the_values_that_the_replay_fixes(
     try:
         wait_for(all_finite, "every panel to have data", 180, 2)
     finally:
-        assert empty == []
+        assert not empty, f"no finite data in {empty}"
     assert [panels[title][title] for title in ("Workers ready", "Series", "Budget")] == [1, series, budget]
     assert panels["Samples"]["applied"] == pytest.approx(per_record * panels["Records"]["read"], rel=0.25)
     assert panels["Samples"]["applied"] > 0

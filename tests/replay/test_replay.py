@@ -137,14 +137,14 @@ def test_a_delay_does_not_move_later_intervals(embedded_kafka, topic, monkeypatc
     clock, sent = Clock(), []
     monkeypatch.setattr(replay, "time", clock)
 
-    def on_send(_):
+    async def before_send(*_):
         sent.append(clock.now)
         clock.now += 0.007 if len(sent) == 10 else 0
 
     async def play():
         settings = load_settings(None, {"kafka": {"bootstrap": embedded_kafka}, "topics": {"input": topic}})
         async with replay.Sender(settings) as sender:
-            await sender.play(islice(cell_ticks(1, T, 0), 200), 0.002, on_send=on_send)
+            await sender.play(islice(cell_ticks(1, T, 0), 200), 0.002, before_send=before_send)
         return sender.behind
 
     assert asyncio.run(play()) == pytest.approx(0.0053)

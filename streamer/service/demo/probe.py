@@ -15,6 +15,7 @@ from contextlib import AsyncExitStack, suppress
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -29,7 +30,7 @@ from streamer.settings import SECOND
 
 CELLS, HISTORY_WEEKS, HOURS_A_SECOND = 12, 3, 6
 CHART_POINTS = 120
-_REPORT_PERIOD = 0.25
+_REPORT_PERIOD, _OVERDUE, _LONGEST_HOLD = 0.25, 0.03, 2  # seconds
 _REMEMBERED = 5_000  # intervals whose advice may still come
 
 
@@ -40,29 +41,50 @@ class Tally:
         self._samples = self._records = 0
         self._state = "waiting"
         self._sent: OrderedDict[int, tuple[float, Tick]] = OrderedDict()
+        self._unanswered: deque[tuple[int, float]] = deque()  # each interval, and when it went out
+        self._caught_up = asyncio.Event()
         self._latencies: list[float] = []
         self._points: deque[tuple[Any, Any, Any]] = deque(maxlen=CHART_POINTS)
         self._charted: dict[str, Any] | None = None  # that group's newest advice
 
-    def sent(self, tick: Tick) -> None:
+    async def sending(self, tick: Tick, due: float) -> None:
+        """Holds the tick back while advice is overdue. That wait counts as latency.
+
+        The embedded broker hands over one batch for each fetch, so a busy machine that gets a batch for
+        each frame never catches up. What was held back goes out in few batches.
+        """
+        if self._unanswered and time.monotonic() - self._unanswered[0][1] > _OVERDUE:
+            self._caught_up.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._caught_up.wait(), _LONGEST_HOLD)
+            self._unanswered.clear()
+        self._unanswered.append((tick.time, time.monotonic()))
         self._samples += sum(len(item.series) if isinstance(item, Frame) else 1 for item in tick.items)
-        self._sent[tick.time] = time.perf_counter(), tick
+        self._sent[tick.time] = due, tick
         if len(self._sent) > _REMEMBERED:
             self._sent.popitem(last=False)
 
     def answered(self, advice: dict[str, Any], received: float) -> None:
         if advice["based_on"] not in self._sent:
             return
-        sent, tick = self._sent[advice["based_on"]]
+        due, tick = self._sent[advice["based_on"]]
+        while self._unanswered and self._unanswered[0][0] <= tick.time:
+            self._unanswered.popleft()
+        if not self._unanswered:
+            self._caught_up.set()
         self._records += 1
-        self._latencies.append((received - sent) * 1000)
+        self._latencies.append((received - due) * 1000)
         first = tick.items[0]
         if advice["group"] == (first.group or first.series):
-            values = first.value if isinstance(first, Frame) else [first.value]
-            for step in self._charted["steps"] if self._charted else ():
-                if step["start"] == tick.time:
-                    self._points.append((values, step["q10"], step["q90"]))
+            self._chart(tick.time)
             self._charted, self._state = advice, advice["state"]
+
+    def _chart(self, newest: int) -> None:
+        """Add each interval up to `newest` that the last advice forecast."""
+        for step in self._charted["steps"] if self._charted else ():
+            if step["start"] <= newest and step["start"] in self._sent:
+                arrived = self._sent[step["start"]][1].items[0].value
+                self._points.append((np.atleast_1d(arrived), step["q10"], step["q90"]))
 
     def report(self) -> dict[str, Any]:
         """Counts so far, with the latencies and chart points that are new."""
@@ -99,8 +121,8 @@ async def _run(pon: Settings, cell: Settings) -> None:
         start = next_start(interval)
         frames = onoff_ticks(PRESETS["bursty"], 1, start, interval, seed=0)
         jobs = [
-            ports.play(frames, interval / SECOND, (start + interval) / SECOND, tallies["pon"].sent),
-            cells.play(hours, 1 / HOURS_A_SECOND, None, tallies["cell"].sent),
+            ports.play(frames, interval / SECOND, (start + interval) / SECOND, tallies["pon"].sending),
+            cells.play(hours, 1 / HOURS_A_SECOND, None, tallies["cell"].sending),
             _listen(consumer, tallies),
             _report(tallies),
         ]
@@ -136,7 +158,7 @@ async def _teach(sender: Sender, history: list[Tick], consumer: AIOKafkaConsumer
 async def _listen(consumer: AIOKafkaConsumer, tallies: dict[str, Tally]) -> None:
     while True:
         batches = await consumer.getmany(timeout_ms=1000)
-        received = time.perf_counter()
+        received = time.monotonic()
         for records in batches.values():
             for record in records:
                 advice = orjson.loads(record.value)

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
+from select import select
 from typing import IO, Any
 
 import orjson
@@ -39,8 +40,7 @@ class Stack:
 
     def get(self, path: str) -> str | None:
         """The service's page, or None while it is not ready to give it."""
-        if self._service.poll() is not None:
-            raise self._failure("the service")
+        self._check_service()
         with (
             suppress(OSError, HTTPException),
             closing(HTTPConnection("127.0.0.1", self._port, timeout=2)) as http,
@@ -53,6 +53,8 @@ class Stack:
     def reports(self) -> Iterator[dict[str, Any]]:
         probe = self._start("streamer.service.demo.probe", stdout=subprocess.PIPE)
         assert probe.stdout
+        while not select([probe.stdout], [], [], 0.5)[0]:  # Its first report waits for the service's advice.
+            self._check_service()
         for line in probe.stdout:
             yield orjson.loads(line)
         raise self._failure("the traffic")
@@ -65,6 +67,10 @@ class Stack:
         )
         self._exits.callback(_finish, child)
         return child
+
+    def _check_service(self) -> None:
+        if self._service.poll() is not None:
+            raise self._failure("the service")
 
     def _failure(self, part: str) -> InputError:
         self._log.seek(0)
