@@ -42,6 +42,8 @@ def verdict(outcomes: Mapping[str, Outcome]) -> tuple[str, bool]:
         f"Advice cuts mean delay from {native.mean_delay_ms:.2f} to {ours.mean_delay_ms:.2f} ms, "
         f"and leaves {ours.unused_grant:.0%} of granted bytes unused. "
     )
+    if ours.loss or native.loss:
+        text += f"Loss goes from {native.loss:.3%} to {ours.loss:.3%}. "
     if gain > _MARGIN:
-        return f"{text}That is {gain:.0%} less delay than {rival}, the best policy with no forecaster.", True
+        return f"{text}Delay is {gain:.0%} below {rival}, the best policy with no forecaster.", True
     return f"{text}But {rival}, which needs no forecaster, does about as well or better.", False
