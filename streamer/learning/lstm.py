@@ -41,7 +41,8 @@ def improve(job: Job, windows: Array, parameters: Parameters) -> Parameters:
     if not loss <= 1.1 * pretrained_loss:
         weights, loss = pretrained, pretrained_loss
     # Packet traffic brings hundreds of samples a period, and has more that is its own to learn.
-    least, rate = (4, 1e-3) if timescale.day else (24, 6e-3)
+    # A few cells bring little, and large steps would learn it by heart.
+    least, rate = (4, 2.5e-4 * min(len(windows), 6)) if timescale.day else (24, 6e-3)
     steps = np.clip(8 * len(windows) * timescale.period // (_LANES * CHUNK), least, 40)
     rates = np.linspace(rate, 0, steps, endpoint=False)
     trained = descend(weights, layout, settings, data, rates, _LANES, job.seed)

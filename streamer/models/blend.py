@@ -18,6 +18,11 @@ _LEVELS = tuple(map(F, LEVELS))
 FAULTS = ("not_finite", "runaway")
 WARMING = 1  # in a series' flags; bit m + 1 is set when member m diverged
 _RUNAWAY = 30  # times the series' largest warped value
+_WORST = F(
+    1.5
+)  # times the least loss: a member gets no weight there, and is never further from winning some back
+_NEGLIGIBLE = F(1.01 * _WORST**-16)  # weights go as loss ** -16
+_PACES = (F(-0.02), F(0), F(0.02), F(0.06))  # of calibration, by level; misses of q99 are rare
 _NEVER = np.iinfo(np.int64).min
 
 
@@ -38,8 +43,8 @@ class Blend:
         horizon, count, levels = timescale.horizon, len(members), len(LEVELS)
         self._members, self._probes = members, np.unique([1, round(horizon**0.5), horizon])
         self._nearest = np.abs(np.log(np.arange(1, horizon + 1)[:, None] / self._probes)).argmin(axis=1)
-        memory, pace = (336, 0.02) if timescale.day else (1024, 0.02)
-        self._tuning = np.array([timescale.root, timescale.warm_up, alone, 1 / memory, pace], F)
+        memory = 336 if timescale.day else 1024
+        self._tuning = np.array([timescale.root, timescale.warm_up, alone, 1 / memory], F)
         probes = len(self._probes)
         self.state = Columns(
             {"horizon": horizon, "models": list(members)},
@@ -112,7 +117,7 @@ def _combine(
     flags: Array,
 ) -> int:
     count, series, horizon, _ = members.shape
-    cubed, warm_up, alone, rate, pace = tuning[0] == 3, tuning[1], tuning[2] > 0, tuning[3], tuning[4]
+    cubed, warm_up, alone, rate = tuning[0] == 3, tuning[1], tuning[2] > 0, tuning[3]
     weights, newest = np.empty((len(probes), count), F), np.empty(count + 1, F)
     flagged, slot, place = 0, _NEVER, 0
     for s in range(series):
@@ -139,7 +144,7 @@ def _combine(
 
         for p in range(len(probes)):
             if fresh[s] and due[row, p, place] == slot:
-                worst, usual = F(0), F(np.inf)
+                worst, least, usual = F(0), F(np.inf), F(np.inf)
                 for m in range(count + 1):
                     loss = F(0)
                     for level in range(4):
@@ -154,20 +159,27 @@ def _combine(
                         sums[m, 2] += abs(truth - pending[row, p, place, m, 1])
                         sums[m, 3] += loss / 4
                 for m in range(count):
-                    worst, usual = max(worst, newest[m]), min(usual, losses[row, p, m])
-                share = max(rate, F(1) / F(ages[s]))
-                # However large, one interval's losses count for no more than a quarter of the memory.
-                gain = min(share, F(0.25) * usual / worst) if usual > 0 and worst > 0 else share
+                    worst, least = max(worst, newest[m]), min(least, newest[m])
+                    usual = min(usual, losses[row, p, m])
+                # However large, one interval's losses count for no more than a quarter of the memory. Losses
+                # far below the remembered ones hurry that memory out.
+                share = max(F(4) * rate if F(32) * worst < usual else rate, F(1) / F(ages[s]))
+                gain = min(share, F(0.25) * usual / worst) if usual > F(1e-24) and worst > 0 else share
+                if usual > F(1e-24) and least > F(16) * usual and truth <= pending[row, p, place, count, 2]:
+                    gain = F(0)  # all are far too high, in the wake of a spike: that says nothing of them
+                least = F(np.inf)
                 for m in range(count):
-                    loss = (F(1) - share) * losses[row, p, m] + gain * newest[m]
-                    losses[row, p, m] = loss if loss > F(1e-25) else F(0)
+                    losses[row, p, m] = (F(1) - share) * losses[row, p, m] + gain * newest[m]
+                    least = min(least, losses[row, p, m])
+                for m in range(count):
+                    losses[row, p, m] = min(max(losses[row, p, m], F(1e-25)), _WORST * max(least, F(1e-25)))
                 median = pending[row, p, place, count, 1]
                 for level in (0, 2, 3):
                     quantile = pending[row, p, place, count, level]
                     # Ties at zero cannot be split, so a quantile that rests there is left alone.
                     if quantile != median and quantile > F(0.01) * usual:
                         surprise = _LEVELS[level] - F(truth <= quantile)
-                        moved = stretch[row, p, level] * (F(1) + pace * (surprise if level else -surprise))
+                        moved = stretch[row, p, level] * (F(1) + _PACES[level] * surprise)
                         stretch[row, p, level] = min(max(moved, F(0.2)), F(5))
 
             best, total = F(np.inf), F(0)
@@ -177,7 +189,8 @@ def _combine(
             for m in range(count):
                 weight = (best + F(1e-30)) / (losses[row, p, m] + F(1e-30))
                 for _ in range(4):
-                    weight = weight * weight if weight > F(0.01) else F(0)
+                    weight *= weight
+                weight = max(weight - _NEGLIGIBLE, F(0))
                 if alone:
                     weight = F(total == 0)
                 weights[p, m] = F(0) if flag & (2 << m) else weight
@@ -204,7 +217,7 @@ def _combine(
                 middle + stretch[row, p, 0] * (low - middle),
                 middle,
                 middle + stretch[row, p, 2] * (high - middle),
-                middle + stretch[row, p, 3] * (top - middle),
+                middle + max(stretch[row, p, 2], F(1)) * stretch[row, p, 3] * (top - middle),
             )
             for level in range(4):
                 quantiles[s, k, level] = _unwarped(mixed[level], cubed)

@@ -37,12 +37,29 @@ class Timescale:
         return (np.sqrt(values) if self.root == 2 else np.cbrt(values)).astype(np.float32)
 
     def tame(self, contexts: Array) -> None:
-        """Cap lone spikes in place, so that they do not haunt weeks of forecasts.
+        """In place, cap lone spikes and hide days at a bygone level, so that neither haunts weeks of forecasts.
 
         A packet context is over in a moment, and lone bursts are what it is made of.
         """
         if self.day:
             _cap_spikes(contexts)
+            _hide_other_levels(contexts, self.day)
+
+
+@kernel
+def _hide_other_levels(contexts: Array, day: int) -> None:
+    """A day becomes a gap if its mean is twice (eight times, unwarped) beyond the range of the last seven."""
+    for context in contexts:
+        low, high, days = np.inf, 0.0, 0
+        for end in range(len(context), 0, -day):
+            total, count = 0.0, 0
+            for value in context[max(end - day, 0) : end]:
+                if value == value:
+                    total, count = total + value, count + 1
+            if 2 * count > day and days < 7:
+                low, high, days = min(low, total / count), max(high, total / count), days + 1
+            elif days == 7 and not low / 2 * count <= total <= 2 * high * count:
+                context[max(end - day, 0) : end] = np.nan
 
 
 @kernel

@@ -1,0 +1,103 @@
+"""Saving, restoring, and what training hands back."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import orjson
+import pytest
+
+from streamer.engine import Engine
+from streamer.learning import learn
+from streamer.records import InputError, Sample
+
+
+def restored(rig, **settings):
+    other, saved = rig.with_settings(**settings), rig.engine.save()
+    other.engine, notes = Engine.restore(
+        other.settings, saved._replace(meta=orjson.loads(orjson.dumps(saved.meta)))
+    )
+    return other, notes
+
+
+def trained(rig):
+    rig.run(rig.frames(rig.traffic(600)))
+    return learn(pickle.loads(pickle.dumps(rig.engine.training_job())))
+
+
+def test_a_restored_engine_carries_on_unchanged(rig):
+    assert rig.engine.adopt(trained(rig)) == {"lstm": "adopted", "gp": "adopted"}
+    time = rig.frame(0, [1]).time
+    rig.run([Sample("gathered", time, "a", np.nan), rig.frame(640, [1, np.nan, 3], backlog=[1, 2, 3])])
+    other, notes = restored(rig)
+    later = [Sample("gathered", time, "b", 2.0), *rig.frames(rig.traffic(30), first=641)]
+    ours, theirs = ([a.quantiles for a in r.run(later) + r.engine.flush()[0]] for r in (rig, other))
+    assert notes == []
+    np.testing.assert_equal(ours, theirs)
+    np.testing.assert_equal(rig.engine.save(), other.engine.save())
+
+
+@pytest.mark.parametrize(
+    ("change", "note", "state"),
+    [
+        ({"horizon": 5}, "blend starts afresh: horizon changed", "ready"),
+        ({"lstm": {"bias": 0.7}}, "lstm starts afresh: lstm.bias changed", "ready"),
+        ({"model": "gp"}, "the state of lstm is dropped", "ready"),
+        ({"interval": "1ms"}, "everything starts afresh: interval was 2ms", "warming"),
+    ],
+)
+def test_new_settings_keep_what_still_applies(pon, change, note, state):
+    pon.run(pon.frames(pon.traffic(100)))
+    other, notes = restored(pon, **change)
+    assert note in notes[0]
+    assert other.engine.counts() == pon.engine.counts()
+    assert other.run([pon.frame(100, [1, 2, 3])])[0].state == state
+
+
+def test_saved_arrays_of_the_wrong_shape_are_refused(pon):
+    pon.run(pon.frames([[1, 2]]))
+    saved = pon.engine.save()
+    saved.arrays["history.values"] = saved.arrays["history.values"][:1]
+    with pytest.raises(InputError, match="inconsistent"):
+        Engine.restore(pon.settings, saved)
+
+
+def test_unsound_parameters_are_refused(pon):
+    update = trained(pon)
+    update.lessons["lstm"].parameters["weights"][7] = np.nan
+    update.lessons["gp"].parameters["covariance"][:, 3] = np.inf
+    before = pon.engine.save()
+    assert pon.engine.adopt(update) == {"lstm": "refused", "gp": "refused"}
+    np.testing.assert_equal(pon.engine.save(), before)
+
+
+def test_a_fit_is_not_given_to_the_series_that_took_over_its_row(pon):
+    update, other = trained(pon), pon.with_settings()
+    other.run([pon.frame(0, [1, 2, 3], group="other")])
+    before = other.engine.save().arrays["gp.theta"]
+    other.engine.adopt(update)
+    np.testing.assert_array_equal(other.engine.save().arrays["gp.theta"], before)
+
+
+@pytest.mark.parametrize("model", ["blend", "lstm"])
+@pytest.mark.parametrize(("spoilt", "reason"), [("lstm.carried", "not_finite"), ("lstm.tracker", "runaway")])
+def test_a_diverged_model_is_dropped_and_recovers(pon, model, spoilt, reason):
+    rig = pon.with_settings(model=model)
+    table = rig.traffic(103) + 1000
+    rig.run(rig.frames(table[:100]))
+    saved = rig.engine.save()
+    saved.arrays[spoilt][0] *= np.nan if reason == "not_finite" else 1e6
+    rig.engine, _ = Engine.restore(rig.settings, saved)
+    advice = rig.run(rig.frames(table[100:], first=100))
+    assert [a.state for a in advice] == ["fallback", "ready", "ready"]
+    assert (advice[0].quantiles < 10 * table.max()).all()
+    assert {key: count for key, count in rig.engine.fallbacks().items() if count} == {("lstm", reason): 1}
+
+
+def test_serving_does_not_import_torch():
+    code = (
+        "import sys, streamer.learning, streamer.engine as e; e.compile_kernels(e.EngineSettings()); "
+        "sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
