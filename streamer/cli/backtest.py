@@ -3,6 +3,7 @@
 import gzip
 import json
 from contextlib import ExitStack
+from io import BufferedIOBase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -109,8 +110,9 @@ def _run(test: "Backtest", forecasts: Path | None) -> "Result":
     with ExitStack() as stack:
         output = None
         if forecasts:
-            zipped = forecasts.suffix.lower() == ".gz"
-            file = stack.enter_context(gzip.open(forecasts, "wb", 1) if zipped else forecasts.open("wb"))
+            file: BufferedIOBase = stack.enter_context(forecasts.open("wb"))
+            if forecasts.suffix.lower() == ".gz":
+                file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1))
             output = ForecastFile(file, test.trace)
         bar = Progress(console=console, transient=True)
         task = bar.add_task("Forecasting", total=total)

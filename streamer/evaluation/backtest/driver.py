@@ -1,4 +1,4 @@
-"""Feeds a trace to the engine, an interval at a time, and hands the forecasts on in chunks of bounded size."""
+"""Feeds a trace to the engine, an interval at a time, and hands the forecasts on in bounded chunks."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

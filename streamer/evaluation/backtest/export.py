@@ -1,6 +1,6 @@
 """Forecasts as rows of `series, time, step, q10, q50, q90, q99`: in a DataFrame, or in a CSV file."""
 
-from typing import IO
+from io import BufferedIOBase
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,7 @@ def spreadsheet_names(names: tuple[str, ...]) -> pl.Series:
 class ForecastFile:
     """Appends each chunk of the product's forecasts to an open file."""
 
-    def __init__(self, file: IO[bytes], trace: Trace) -> None:
+    def __init__(self, file: BufferedIOBase, trace: Trace) -> None:
         self._file, self._trace, self._names = file, trace, spreadsheet_names(trace.series)
         step = np.gcd(trace.start, trace.interval)
         self._layout = f"%Y-%m-%dT%H:%M:%S{'' if step % SECOND == 0 else '%.6f' if step % 1000 else '%.3f'}Z"

@@ -14,7 +14,8 @@ PRODUCT = "foregrant"
 HEADER = ("model", "RMSE", "MAE", "MAPE", "within 5%", "pinball", *LEVEL_NAMES)
 LEGEND = (
     "RMSE, MAE and pinball loss are in the values' own unit. MAPE leaves zeros out. Under q10 to q99 stands "
-    "the coverage: the share of values at or below that quantile."
+    "the coverage: the share of values at or below that quantile. The model named baseline is the "
+    "engine's own: yesterday's value, or else the last one, with quantiles around it."
 )
 _FEWEST_INTERVALS = 24  # scored, for a verdict
 _TIE = 0.02
@@ -65,8 +66,9 @@ class Result:
 
     def method(self) -> str:
         return (
-            f"Scored {self.scores[PRODUCT].count(1):,} values from {self._scoring_start()} on, after a warm-up "
-            f"of {self.scored_from:,} intervals. Pipeline: {self.settings.pipeline}. Model: {self.settings.model}."
+            f"Scored {self.scores[PRODUCT].count(1):,} values from {self._scoring_start()} on, "
+            f"after a warm-up of {self.scored_from:,} intervals. "
+            f"Pipeline: {self.settings.pipeline}. Model: {self.settings.model}."
         )
 
     def summary(self) -> dict[str, Any]:

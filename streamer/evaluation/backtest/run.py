@@ -57,8 +57,7 @@ class Backtest:
                 example[first + 1 : end + 1] = quantiles[0, :, series, 0]
             if receive:
                 receive(first, quantiles[0])
-        baselines = tuple(name for name in scores if name in (*rules.names, "baseline"))
-        return Result(trace, self._settings, self._scored_from, scores, baselines, examples, self._clusters)
+        return Result(trace, self._settings, self._scored_from, scores, rules.names, examples, self._clusters)
 
 
 def _warmup_rows(trace: Trace, warmup: str | None) -> int:

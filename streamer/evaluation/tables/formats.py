@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import fastexcel
+import orjson
 import polars as pl
 
 from streamer.evaluation.tables.cells import Cells, first, fold, is_number, quote, quote_all
@@ -43,6 +44,8 @@ def read_cells(path: Path, options: TableOptions) -> Cells:
         if options.encoding != "utf-8":
             data = data.decode(options.encoding).encode()
         data = data.removeprefix(b"\xef\xbb\xbf")
+        if re.search(rb"\r[^\n]", data[:65536]):
+            data = re.sub(rb"\r*\n|\r", b"\n", data)
         if name.endswith((".jsonl", ".ndjson", ".json")):
             return _json(data)
         return _delimited(data, options)
@@ -98,8 +101,17 @@ def _pandas(frame: Any) -> Cells:
 
 def _json(data: bytes) -> Cells:
     data.decode()  # polars would report a wrong encoding as wrong JSON
-    read = pl.read_json if re.match(rb"\s*\[", data) else pl.read_ndjson
-    frame = read(io.BytesIO(data), infer_schema_length=None)
+    data = re.sub(rb'(":\s*)NaN(?=\s*[,}])', rb"\1null", data) if b"NaN" in data else data  # Python writes it
+    is_array = re.match(rb"\s*\[", data)
+    try:
+        frame = (pl.read_json if is_array else pl.read_ndjson)(io.BytesIO(data), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        for number, line in enumerate([] if is_array else data.splitlines(), 1):
+            try:
+                orjson.loads(line.strip() or b"{}")
+            except orjson.JSONDecodeError as error:
+                raise InputError(f"line {number} is damaged, or is not JSON Lines: {error.msg}") from None
+        raise
     if all(frame.schema.get(name) == pl.List for name in ("series", "value")):  # the service's own frames
         frame = frame.explode("series", "value")
     return replace(frame_cells(frame), unit="record")
@@ -125,8 +137,6 @@ def _workbook(data: bytes, options: TableOptions) -> Cells:
 
 
 def _delimited(data: bytes, options: TableOptions) -> Cells:
-    if re.search(rb"\r[^\n]", data[:65536]):
-        data = re.sub(rb"\r*\n|\r", b"\n", data)
     start = data if len(data) <= _HEAD_BYTES else data[: data.find(b"\n", _HEAD_BYTES) + 1 or None]
     lines = list(islice(io.StringIO(start.decode(), newline="\n"), HEAD_ROWS))
     separator = options.separator or max(_SEPARATORS, key=lambda each: _fit(lines[:40], each))

@@ -1,0 +1,170 @@
+"""The backtest, through its command and through Python."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from sim import cells
+from streamer import Forecaster, InputError, backtest
+from streamer.cli import main
+from streamer.engine import Engine, EngineSettings
+from streamer.evaluation.backtest import driver
+from streamer.evaluation.backtest.clusters import group_cells
+from streamer.evaluation.tables import Trace
+from streamer.records import LEVEL_NAMES, LEVELS, Sample
+
+HOUR = 3_600_000_000
+
+
+def frame(values, names="abcde", interval=HOUR):
+    times = pl.Series(np.arange(len(values)) * interval).cast(pl.Datetime("us", "UTC"))
+    return pl.DataFrame({"time": times, **dict(zip(names, values.T, strict=False))})
+
+
+@pytest.fixture
+def ragged():
+    """One series starts late, one ends early, and all share a long gap."""
+    values = cells.hours(3, 90).round()
+    values[:20, 0] = values[70:, 1] = values[40:55] = values[30, 2] = np.nan
+    return values
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, ["backtest", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_forecasts_are_those_of_single_samples_in_the_service(ragged, monkeypatch):
+    monkeypatch.setattr(driver, "_CHUNK_INTERVALS", 7)
+    monkeypatch.setattr(driver, "_FRAME_SERIES", 2)
+    forecasts = backtest(frame(ragged), horizon=3, training=False).forecasts
+    assert len(forecasts) == (70 + 90 + 90) * 3
+    origin = pl.col("time").dt.epoch("us") // HOUR - pl.col("step")
+    engine = Engine(EngineSettings(pipeline="cell", horizon=3, training=False))
+    for row, column in np.argwhere(~np.isnan(ragged)).tolist():
+        (advice,), _ = engine.observe([Sample(None, row * HOUR, "abc"[column], ragged[row, column])])
+        own = forecasts.filter(origin == row, series=pl.lit("abc"[column])).select(LEVEL_NAMES)
+        np.testing.assert_allclose(own.to_numpy(), advice.quantiles[0], rtol=1e-3)
+
+
+def test_scores_match_a_plain_calculation(ragged):
+    ragged[80, 0] = 0
+    result = backtest(frame(ragged), horizon=2, warmup="1d", training=False)
+    truth = frame(ragged)[24:].unpivot(index="time", variable_name="series").drop_nans("value")
+    rows = result.forecasts.filter(step=2).join(truth, on=["series", "time"])
+    actual = rows["value"].to_numpy()
+    miss = actual[:, None] - rows.select(LEVEL_NAMES).to_numpy()
+    error, levels = abs(miss[:, 1]), np.array(LEVELS)
+    models = result.summary()["models"]
+    assert models["foregrant"]["steps"][1] == pytest.approx(
+        {
+            "rmse": np.sqrt(np.mean(error**2)),
+            "mae": error.mean(),
+            "mape": np.mean(error[actual > 0] / actual[actual > 0]),
+            "accuracy_5": np.mean(error <= 0.05 * actual),
+            "pinball": np.maximum(levels * miss, (levels - 1) * miss).mean(),
+            **{f"coverage_{name}": np.mean(miss[:, k] <= 0) for k, name in enumerate(LEVEL_NAMES)},
+        }
+    )
+    last = frame(ragged).drop("time").fill_nan(None).fill_null(strategy="forward").to_numpy()
+    assert models["last-value"]["steps"][1]["mae"] == pytest.approx(
+        np.nanmean(abs(ragged[24:] - last[22:-2]))
+    )
+
+
+def test_a_rule_that_is_exact_wins_the_verdict():
+    result = backtest(frame(np.tile(cells.hours(2, 24), (5, 1))), training=False)
+    assert result.summary()["verdict"]["beats_baseline"] is False
+    assert "yesterday makes no error" in result.verdict
+
+
+@pytest.mark.parametrize(("interval", "length"), [(HOUR, 120), (2000, 1600)])
+def test_later_samples_change_no_earlier_forecast(interval, length):
+    values, cut = cells.hours(2, length), length - 20
+    changed = np.column_stack([values, np.full(length, np.nan)])
+    changed[cut:] = [1e6, np.nan, 5]
+    ours, theirs, untrained = (
+        backtest(frame(table, "bca", interval), horizon=2, training=training).forecasts[: cut * 2 * 2]
+        for table, training in ((values, True), (changed, True), (values, False))
+    )
+    assert ours.equals(theirs)
+    assert not ours.equals(untrained)
+
+
+def test_cells_are_grouped_by_shape_in_the_warm_up_alone():
+    day = 2 + np.sin(np.arange(96) * np.pi / 12)
+    values = np.column_stack([day, 4 - day, 100 * day, 3 * (4 - day)])
+    values[48:] = values[48:, [1, 0, 2, 3]] * [1e3, 1e3, 1, 1]
+    values[30, 2] = np.nan
+    trace = Trace(tuple("abcd"), 0, HOUR, values)
+    grouped, members = group_cells(trace, 2, 48)
+    assert list(members.values()) == [["a", "c"], ["b", "d"]]
+    np.testing.assert_allclose(grouped.values[:48, 0], 101 * day[:48], rtol=0.02)
+    assert group_cells(replace(trace, values=np.ones((96, 4))), 3, 48)[1] == {"group1": list("abcd")}
+
+
+def test_the_command_writes_json_forecasts_and_a_page(ragged, tmp_path):
+    frame(ragged, ["=1+1", "<script>x</script>", "-5"]).write_csv(tmp_path / "in.csv")
+    outputs = ["--forecasts", tmp_path / "out.csv.gz", "--report", tmp_path / "out.html"]
+    summary = json.loads(command(tmp_path / "in.csv", "--json", "--no-training", *outputs).stdout)
+    assert {"foregrant", "lstm", "gp", "last-value", "yesterday"} <= set(summary["models"])
+    rows = pl.read_csv(tmp_path / "out.csv.gz", infer_schema=False)
+    assert rows.columns == ["series", "time", "step", *LEVEL_NAMES]
+    assert rows.row(0)[1:3] == ("1970-01-01T01:00:00Z", "1")
+    assert set(rows["series"]) == {"'=1+1", "<script>x</script>", "-5"}
+    page = (tmp_path / "out.html").read_text()
+    assert summary["verdict"]["text"] in page
+    assert page.count("<svg") == 5
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+
+
+def test_a_table_of_two_rows_gets_no_verdict(tmp_path):
+    frame(np.ones((2, 1))).write_csv(tmp_path / "in.csv")
+    assert "Too short" in command(tmp_path / "in.csv", "--report", tmp_path / "out.html").stdout
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    (tmp_path / "in.csv").write_text("precious")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "in.csv")
+    outcome = command(tmp_path / "in.csv", "--forecasts", tmp_path / "link.csv")
+    assert (outcome.exit_code, (tmp_path / "in.csv").read_text()) == (1, "precious")
+    assert "would overwrite" in outcome.stderr
+
+
+def test_pushing_gives_the_forecasts_of_the_backtest():
+    values = cells.hours(2, 60)
+    forecaster = Forecaster("1h")
+    pushed = pl.concat(
+        forecaster.push(k * HOUR, {"a": a, "b": b}).to_frame() for k, (a, b) in enumerate(values)
+    )
+    assert pushed.drop("grant").equals(backtest(frame(values)).forecasts)
+
+
+@pytest.mark.parametrize(
+    ("time", "values"),
+    [("noon", {"a": 1}), (0, {"a": -1}), (0, {"a": "x"}), (0, [1]), (0, {}), (0.5, {"a": 1})],
+)
+def test_a_bad_push_is_refused(time, values):
+    with pytest.raises(InputError):
+        Forecaster("1h").push(time, values)
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, streamer.cli.backtest; sys.exit(bool({'numpy', 'polars'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(example, {})
+    assert (tmp_path / "report.html").exists()
