@@ -51,9 +51,7 @@ def backtest(trace: Trace, training: bool, forecasts: Path | None = None) -> Non
 @click.command()
 @click.option("--shorten", default=1, help="Divide each trace's length by this.")
 def main(shorten: int) -> None:
-    print(
-        "| series × intervals | read long | read wide | push | backtest | with `--forecasts` | with training |"
-    )
+    print("| series × intervals | read long | read wide | push | backtest | with its CSV | with training |")
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

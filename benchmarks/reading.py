@@ -53,9 +53,8 @@ def main(rows: int, repeats: int) -> None:
             write_table(path, rows, *shape)
             readers = (pl.read_csv, read_with_times, read_trace)
             text, parsed, ours = (cpu_seconds(partial(read, path), repeats) for read in readers)
-            print(
-                f"| {name} | {text:.2f} | {parsed:.2f} | {ours:.2f} | {ours / text:.1f}, {ours / parsed:.1f} |"
-            )
+            ratios = f"{ours / text:.1f}, {ours / parsed:.1f}"
+            print(f"| {name} | {text:.2f} | {parsed:.2f} | {ours:.2f} | {ratios} |")
 
 
 if __name__ == "__main__":

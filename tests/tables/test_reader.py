@@ -166,6 +166,13 @@ def test_json_lines_take_nan_and_name_a_bad_line(read):
         read(lines + '{"time":', "t.jsonl")
 
 
+def test_a_series_may_first_appear_far_down():
+    rows = pl.DataFrame({"time": np.arange(120_000) % 60_000, "value": np.arange(120_000)})
+    rows = rows.with_columns(series=pl.format("s{}", pl.col("value") // 60_000 + pl.col("value") // 110_000))
+    trace = frame_trace(rows, TableOptions(time_unit="s"))
+    np.testing.assert_array_equal(trace.values[-1], [59_999, np.nan, 119_999])
+
+
 def test_the_summary_counts_gaps_and_skipped_rows(read):
     summary = read(SAME["titles"][0]).summary()
     assert [summary[key] for key in ("samples", "gaps", "skipped_rows", "interval")] == [11, 1, 4, "1h"]

@@ -66,8 +66,12 @@ def trim(texts: pl.Series) -> pl.Series:
 def distinct(texts: pl.Series) -> tuple[pl.Series, Array]:
     """Each text once, with "" for null, and each row's position among them: slow work is then done once."""
     texts = texts.fill_null("")
-    unique = texts.unique()
-    return unique, texts.cast(pl.Enum(unique)).to_physical().to_numpy()
+    unique = texts.head(100_000).unique()  # usually all of them, which spares a pass
+    codes = texts.cast(pl.Enum(unique), strict=False)
+    if codes.has_nulls():
+        unique = texts.unique()
+        codes = texts.cast(pl.Enum(unique))
+    return unique, codes.to_physical().to_numpy()
 
 
 def first(mask: Array | pl.Series) -> int:

@@ -106,7 +106,8 @@ def _refuse_hidden_series(cells: Cells, others: list[int]) -> None:
 def _wide_columns(
     cells: Cells, time: list[int], others: list[int], options: TableOptions, notes: list[str]
 ) -> list[int]:
-    numeric, words = [], []
+    numeric: list[int] = []
+    words: list[int] = []
     for position in (k for k in others if cells.names[k]):
         if cells.column(position).dtype.is_numeric():
             numeric.append(position)

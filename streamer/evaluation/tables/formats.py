@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fastexcel
 import orjson
 import polars as pl
 
-from streamer.evaluation.tables.cells import Cells, first, fold, is_number, quote, quote_all
+from streamer.evaluation.tables.cells import Cells, fold, is_number, quote, quote_all
 from streamer.evaluation.tables.options import TableOptions
 from streamer.evaluation.tables.times import looks_like_time
 from streamer.records import InputError
@@ -24,6 +24,7 @@ from streamer.records import InputError
 HEAD_ROWS = 100  # the header must lie within these
 _HEAD_BYTES = 4 << 20
 _SEPARATORS = "\t;|, "  # in order of preference, where two fit equally well
+_BARE_RETURN = re.compile(rb"\r[^\n]")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 Row = Sequence[str]
@@ -31,11 +32,17 @@ Row = Sequence[str]
 
 def read_cells(path: Path, options: TableOptions) -> Cells:
     """The file's name gives its kind. Any other name is text with separators."""
-    data, name = path.read_bytes(), path.name.lower()
+    name = path.name.lower()
     try:
+        if name.endswith((".csv", ".tsv", ".txt")) and options.encoding == "utf-8" and path.is_file():
+            with path.open("rb") as file:
+                start = _start(file)
+            if start.strip() and not _BARE_RETURN.search(start, 0, 65536):
+                return _delimited(path, start, options)  # polars maps the file, which spares a copy
+        data = path.read_bytes()
         if name.endswith(".gz"):
             data, name = gzip.decompress(data), name.removesuffix(".gz")
-        if not data or data.isspace():
+        if not data or data.isspace() or data == b"\xef\xbb\xbf":
             raise InputError("the file is empty")
         if name.endswith((".parquet", ".pq")):
             return frame_cells(pl.read_parquet(data))
@@ -44,11 +51,11 @@ def read_cells(path: Path, options: TableOptions) -> Cells:
         if options.encoding != "utf-8":
             data = data.decode(options.encoding).encode()
         data = data.removeprefix(b"\xef\xbb\xbf")
-        if re.search(rb"\r[^\n]", data[:65536]):
+        if _BARE_RETURN.search(data, 0, 65536):
             data = re.sub(rb"\r*\n|\r", b"\n", data)
         if name.endswith((".jsonl", ".ndjson", ".json")):
             return _json(data)
-        return _delimited(data, options)
+        return _delimited(data, _start(io.BytesIO(data)), options)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         if isinstance(error, UnicodeError) or "utf-8" in str(error).lower():
             raise InputError(
@@ -94,7 +101,9 @@ def _pandas(frame: Any) -> Cells:
         elif column.dtype.kind in "iuf":
             converted = pl.Series(column.to_numpy(float if column.hasnans else None), nan_to_null=True)
         else:
-            converted = pl.Series(column.astype("string").to_numpy(object, na_value="").tolist(), dtype=str)
+            converted = pl.Series(
+                column.astype("string").to_numpy(object, na_value="").tolist(), dtype=pl.String
+            )
         columns[str(position)] = converted
     return Cells([str(name) for name in frame.columns], pl.DataFrame(columns))
 
@@ -136,8 +145,12 @@ def _workbook(data: bytes, options: TableOptions) -> Cells:
     return tables[fitting[0]]
 
 
-def _delimited(data: bytes, options: TableOptions) -> Cells:
-    start = data if len(data) <= _HEAD_BYTES else data[: data.find(b"\n", _HEAD_BYTES) + 1 or None]
+def _start(file: IO[bytes]) -> bytes:
+    """Whole lines from the top, enough to find the header in."""
+    return (file.read(_HEAD_BYTES) + file.readline()).removeprefix(b"\xef\xbb\xbf")
+
+
+def _delimited(source: Path | bytes, start: bytes, options: TableOptions) -> Cells:
     lines = list(islice(io.StringIO(start.decode(), newline="\n"), HEAD_ROWS))
     separator = options.separator or max(_SEPARATORS, key=lambda each: _fit(lines[:40], each))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -146,7 +159,8 @@ def _delimited(data: bytes, options: TableOptions) -> Cells:
     width, rows_above = (len(head[header]), line_numbers[header]) if header >= 0 else (len(head[0]), 0)
     try:
         body = pl.read_csv(
-            data,
+            source,
+            glob=False,
             has_header=False,
             skip_lines=rows_above,
             separator=separator,
@@ -156,6 +170,7 @@ def _delimited(data: bytes, options: TableOptions) -> Cells:
             truncate_ragged_lines=True,
         )
     except pl.exceptions.ComputeError:
+        data = source.read_bytes() if isinstance(source, Path) else source
         data.decode()
         odd = (number for number, line in enumerate(io.BytesIO(data), 1) if line.count(b'"') % 2)
         raise InputError(f"line {next(odd, rows_above + 1)}: a quotation mark is not closed") from None
@@ -194,7 +209,7 @@ def _first_data(head: Sequence[Row]) -> int:
         for row in head
     ]
     pairs = [this and following for this, following in zip(holds, [*holds[1:], True], strict=False)]
-    return first(pairs) if any(pairs) else len(head)
+    return pairs.index(True) if any(pairs) else len(head)
 
 
 def _header(head: Sequence[Row], options: TableOptions) -> int:

@@ -42,7 +42,7 @@ def read_samples(cells: Cells, options: TableOptions, notes: list[str]) -> Sampl
 
     kept, skipped = None, cells.titles
     if clock.reading.has_nulls():
-        has_number = ~np.isnan(numbers.value).reshape(width, height).all(axis=0)
+        has_number = np.asarray(~np.isnan(numbers.value).reshape(width, height).all(axis=0))
         skipped += _check_timeless_rows(cells, times, clock, has_number, notes)
         kept = clock.reading.is_not_null().to_numpy()
         clock = Clock(clock.reading.drop_nulls(), clock.local[kept])
