@@ -9,7 +9,7 @@ import sys
 from benchmarks.harness.broker import Broker
 from benchmarks.harness.load import drain, hold
 from benchmarks.harness.table import print_table
-from benchmarks.harness.traffic import as_records, cell_records, port_frames, take
+from benchmarks.harness.traffic import INTERVAL, as_records, cell_records, port_frames, take
 
 BUSIEST = 0.6  # Of a serving core. The rest is for bursts, and for catching up after a handover.
 PORTS, CELLS = 1_000, 100_000
@@ -39,7 +39,8 @@ def measure(quick: bool) -> dict[str, float]:
         "one_worker_per_core": one.per_core,
         "two_workers": two.samples / two.seconds,
         "two_workers_per_core": two.per_core,
-        "cores_per_port": ports.cpu_seconds / ports.seconds / 8,
+        "cores_per_port": 64 * 1e6 / INTERVAL / ports.per_core,
+        "frames_answered": 64 * ports.answers / ports.samples,
         "port_worker_mb": ports.megabytes,
         "cpu_seconds_per_cell": 1 / many.per_core,
         "cells_mb": many.megabytes + (many.megabytes - few.megabytes) * (CELLS - 20_000) / 18_000,
@@ -60,7 +61,7 @@ def main(quick: bool) -> None:
         ["extrapolated", "workers", "serving CPU", "serving memory"],
         [
             [
-                f"{PORTS:,} ports of 64 ONUs",
+                f"{PORTS:,} ports of 64 ONUs, {result['frames_answered']:.0%} of frames answered",
                 workers,
                 f"{PORTS * result['cores_per_port']:.0f} cores",
                 f"{workers * result['port_worker_mb'] / 1e3:.0f} GB",

@@ -14,6 +14,7 @@ from streamer.service.partition import Partition
 from streamer.service.publisher import Publisher
 from streamer.service.settings import Settings
 from streamer.service.slack import Slack
+from streamer.service.snapshot_store import SnapshotStore
 from streamer.service.stream import Stream
 from streamer.service.watch import GAUGES, Watch
 from streamer.settings import SECOND
@@ -26,6 +27,7 @@ _BY_PARTITION = ("lag_records", "next_offset", "snapshot_bytes", "snapshot_times
 
 class Parts(NamedTuple):
     ownership: Ownership
+    store: SnapshotStore
     stream: Stream
     publisher: Publisher
     watch: Watch
@@ -116,7 +118,10 @@ class Monitor:
 def _progress(parts: Parts) -> Iterator[tuple[float, str]]:
     """When each thing last worked. A quiet topic still answers fetches, with no records."""
     if parts.ownership.unsettled_since is not None:
-        yield parts.ownership.unsettled_since, "no progress in joining the group or restoring"
+        yield (
+            max(parts.ownership.unsettled_since, parts.store.last_read),
+            "no progress in joining the group or restoring",
+        )
     else:
         yield parts.stream.last_turn, "no progress in reading"
     if parts.publisher.failing_since is not None:

@@ -118,8 +118,10 @@ def decode(chunks: Sequence[Chunk]) -> Snapshot:
             for key, kind, shape in part["arrays"]:
                 if np.dtype(str(kind)).kind not in "biuf" or min(shape, default=0) < 0:
                     raise ValueError(f"{key!r} is not an array of numbers")
-                arrays[key] = np.ndarray(shape, str(kind), body, start).copy()
-                start += arrays[key].nbytes
+                array = np.ndarray(shape, str(kind), body, start)
+                # The engine copies large ones into its own. A small one that it kept would pin the body.
+                arrays[key] = array if array.nbytes > CHUNK_BYTES else array.copy()
+                start += array.nbytes
             parts[name] = Saved(dict(part["meta"]), arrays)
         if start != len(body):
             raise ValueError("its length is wrong")

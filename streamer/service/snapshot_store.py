@@ -6,6 +6,7 @@ therefore keeps two snapshots with no cleaning up, and writing one never touches
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from streamer.service.snapshot import Chunk, NewerFormat, Snapshot
 
 log = logging.getLogger(__name__)
 
-_WINDOW = 32  # Records read at a time, going back from the end of the log.
+_FEWEST, _MOST = 16, 256  # Records read at a time, going back from the end of the log.
 _READ_TIMEOUT = 30
 
 
@@ -36,6 +37,7 @@ class SnapshotStore:
     ) -> None:
         self._kafka, self._topics = settings.kafka, settings.topics
         self._producer, self._slack, self._metrics = producer, slack, metrics
+        self.last_read = 0.0  # On the monotonic clock. A long restore is healthy while this moves.
         self._written: dict[int, int] = {}  # By input partition: the log's end after our last snapshot.
 
     async def save(self, partition: int, stored: Stored) -> int:
@@ -90,6 +92,7 @@ class SnapshotStore:
         found: list[Stored] = []
         partial: dict[bytes, dict[int, Chunk]] = {}
         async for record in records:
+            self.last_read = time.monotonic()
             if not (record.key or b"").startswith(prefix) or record.value is None:
                 continue
             try:
@@ -128,7 +131,7 @@ async def _read_backwards(
 ) -> AsyncGenerator[ConsumerRecord, None]:
     """Newest first. Each window ends by position, since compaction may have removed its last offsets."""
     first = (await reader.beginning_offsets([state_log]))[state_log]
-    window = _WINDOW
+    window = _FEWEST
     while end > first:
         start = max(first, end - window)
         reader.seek(state_log, start)
@@ -141,5 +144,5 @@ async def _read_backwards(
         reader.pause(state_log)
         for record in reversed(records):
             yield record
-        window = window * 4 if len(records) < _WINDOW // 2 else _WINDOW
+        window = 2 * window if len(records) <= _MOST // 2 else _MOST  # Wide where compaction left few.
         end = start

@@ -52,7 +52,7 @@ async def work(settings: Settings, metrics: Metrics, monitor: Monitor) -> None:
             claims.follow(),
             claims.sweep(ownership.active),
             ownership.save_periodically(),
-            monitor.run(Parts(ownership, stream, publisher, watch, slack)),
+            monitor.run(Parts(ownership, store, stream, publisher, watch, slack)),
         ]
         if settings.engine.training:
             loops.append(Trainer(ownership.active, settings.service.training_priority, slack, metrics).run())
