@@ -93,4 +93,5 @@ def cpu_seconds(call: Callable[[], object]) -> float:
 
 def exponent(seconds_by_size: dict[int, float]) -> float:
     """p in seconds = c * size ** p, fitted to the three largest sizes, where fixed costs matter least."""
-    return np.polyfit(*np.log(sorted(seconds_by_size.items())[-3:]).T, 1)[0]
+    sizes, seconds = np.log(sorted(seconds_by_size.items())[-3:]).T
+    return np.polyfit(sizes, seconds, 1)[0]

@@ -16,9 +16,11 @@ from benchmarks.lstm_paper.experiment import SPLIT, Scores, Traffic, engine_medi
 from benchmarks.lstm_paper.networks import Network, forecast
 from streamer.records import Array
 
+Name = Network | str
+
 SEEDS = 5
 SWISH, PROPOSED = Network("LSTM", "Swish"), Network("LSTM", "Swish", 0.7)
-PUBLISHED = {  # RMSE, MAE and 5% accuracy, from the paper's tables I and II
+PUBLISHED: dict[Name, str] = {  # RMSE, MAE and 5% accuracy, from the paper's tables I and II
     Network("BP", "sigmoid"): "0.092 / 0.081 / 19%",
     Network("RNN", "tanh"): "0.088 / 0.071 / 21%",
     Network("LSTM", "sigmoid"): "0.507 / 0.489 / 0%",
@@ -29,13 +31,11 @@ PUBLISHED = {  # RMSE, MAE and 5% accuracy, from the paper's tables I and II
 SWEEP = [SWISH._replace(bias=bias) for bias in (0, 0.2, 0.4, 0.6, 0.7, 0.8, 1)]
 FLOOR = "noise floor"
 
-Name = Network | str
-
 
 def all_forecasts(traffic: Traffic, steps: int) -> dict[Name, Array]:
     """Scaled forecasts [seed, time] of the test part."""
     scaled = traffic.scale(traffic.sent)
-    networks = dict.fromkeys([*PUBLISHED, *SWEEP])
+    networks = {name for name in (*PUBLISHED, *SWEEP) if isinstance(name, Network)}
     return {network: forecast(network, scaled, SPLIT, steps) for network in networks} | {
         "last value": scaled[:, SPLIT - 1 : -1],
         "linear AR": np.array([linear_ar(series) for series in scaled]),
@@ -58,8 +58,8 @@ def print_scores(scores: dict[Name, Scores]) -> None:
         return [name, f"{rmse:.4f}", excess, f"{mae:.4f}", f"{scaled:.1%}", f"{in_bytes:.1%}", published]
 
     header = ["forecaster", "RMSE", "against Swish", "MAE", "5% accuracy, scaled", "in bytes", "the paper's"]
-    simple = [name for name in scores if isinstance(name, str)]
-    print_table(header, map(row, [*PUBLISHED, SWISH, *simple]))
+    names: list[Name] = [*PUBLISHED, SWISH, *(name for name in scores if isinstance(name, str))]
+    print_table(header, map(row, names))
     sweep = [["RMSE", *(f"{scores[network].rmse.mean():.4f}" for network in SWEEP)]]
     print_table(["bias", *(f"{network.bias:g}" for network in SWEEP)], sweep)
 
