@@ -17,6 +17,8 @@ from benchmarks.harness.probe import Probe, Trial
 from benchmarks.harness.table import print_table
 from benchmarks.harness.worker import Deployment, Scrape
 
+WARM_UP = 15  # Seconds, for each of the two.
+
 
 class Comparison(NamedTuple):
     trials: dict[str, Trial]
@@ -48,19 +50,24 @@ def _relay(broker: Broker, size: int) -> Iterator[Probe]:
 
 
 def compare(seconds: float, also_unscraped: bool) -> Comparison:
-    """Default settings: training and snapshots are on. Both warm the broker up before either is timed."""
+    """Default settings, so training and snapshots are on.
+
+    The broker keeps getting faster as Java compiles it, so the relay runs half before us and half after.
+    """
     with Broker() as broker, Deployment(broker.bootstrap) as deployment:
         worker = deployment.start().ready()
         ours = Probe(broker.bootstrap, deployment.input, deployment.output)
-        with _relay(broker, ours.run(10).answer_bytes) as floor:
-            floor.run(10)
+        with _relay(broker, ours.run(WARM_UP).answer_bytes) as floor:
+            floor.run(WARM_UP)
+            first_half = floor.run(seconds / 2)
             before = worker.scrape()
             trials = {"foregrant": ours.run(seconds, each_second=lambda: worker.get("/metrics"))}
             after = worker.scrape()
             if also_unscraped:
                 trials["foregrant, not scraped"] = ours.run(seconds)
             worker.stop()
-            trials["empty relay"] = floor.run(seconds)
+            halves = [first_half.milliseconds, floor.run(seconds / 2).milliseconds]
+            trials["empty relay"] = first_half._replace(milliseconds=np.concatenate(halves))
     return Comparison(trials, before, after)
 
 

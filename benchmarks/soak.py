@@ -18,8 +18,12 @@ SPANS = 10
 
 
 def measure(quick: bool) -> dict[str, list[Any]]:
+    return soak(180 if quick else 1200)
+
+
+def soak(seconds: float) -> dict[str, list[Any]]:
     """Each column has an entry for each tenth of the run."""
-    seconds, readings = 180 if quick else 1200, []
+    readings = []
     with Broker() as broker, Deployment(broker.bootstrap) as deployment:
         worker = deployment.start().ready()
         serving = psutil.Process(worker.process.pid)
