@@ -35,7 +35,7 @@ def _with_gaps(rng: Generator, values: Series, longest: float) -> Series:
 
 
 def _on_time(rng: Generator, length: int, on: float, off: float) -> Series:
-    """The share of each interval that a Pareto ON/OFF source is on; `on` and `off` are the least durations."""
+    """The share of each interval that a Pareto source is on. `on` and `off` are the least durations."""
     pairs = int(2 * length / (on + off)) + 2
     lengths = np.array([off, on]) * (1 + rng.pareto(rng.uniform(1.1, [1.8, 2.2]), (pairs, 2)))
     edges, sent = np.cumsum(lengths), np.cumsum(lengths * [0, 1])

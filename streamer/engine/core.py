@@ -180,7 +180,7 @@ class Engine:
         counts[:] = counted
 
     def _run_tasks(self) -> None:
-        """In waves, each with at most one frame of a group, so that one step serves all the groups that are due."""
+        """In waves of at most one frame a group, so that one step serves all the groups that are due."""
         tasks, self._tasks = self._tasks, []
         if len(tasks) == 1:
             return self._step(tasks)

@@ -6,11 +6,10 @@ A gap is NaN. A late sample fills its gap, and a resent one replaces the first.
 import numpy as np
 
 from streamer.models.columns import Column, Columns
-from streamer.models.compiled import kernel
+from streamer.models.compiled import U, kernel
 from streamer.models.timescale import Timescale
 from streamer.records import Array
 
-U = np.uint64
 NEVER = -(2**62)
 COUNTS = ("samples", "missing", "late", "duplicate", "digest")
 
@@ -30,12 +29,12 @@ class History:
         )
 
     def record(self, rows: Array, slots: Array, values: Array, warped: Array) -> tuple[Array, Array, Array]:
-        """Store samples. Returns the contexts that end at `slots`, which samples are the newest, and the ages."""
+        """Store samples. Returns the contexts that end at `slots`, which samples are fresh, and the ages."""
         contexts = np.empty((len(rows), self._timescale.context), np.float32)
         fresh, ages = np.empty(len(rows), np.bool_), np.empty(len(rows), np.int64)
-        state = self.state.arrays
-        _store(*state.values(), self.counts, rows, slots, values, warped, fresh, ages)
-        _read(state["values"], state["last"], rows, slots, self._stride, contexts)
+        ring, last, age, key = self.state.arrays.values()
+        _store(ring, last, age, key, self.counts, rows, slots, values, warped, fresh, ages)
+        _read(ring, last, rows, slots, self._stride, contexts)
         return contexts, fresh, ages
 
     def windows(self, rows: Array) -> tuple[Array, Array]:

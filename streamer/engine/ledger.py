@@ -19,7 +19,8 @@ class Ledger:
 
     def settle(self, rows: Array, slot: int, arrived: Array, grants: Array) -> None:
         """Settle the grants that were made for `slot`, and note those for the next."""
-        _settle(*self.state.arrays.values(), self._totals, rows, slot, arrived, grants)
+        due, granted = self.state.arrays.values()
+        _settle(due, granted, self._totals, rows, slot, arrived, grants)
 
     def totals(self) -> dict[str, float]:
         return dict(zip(TOTALS, self._totals.tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Lay history out by the local clock, so that 24 hours back is the same time yesterday across a clock change."""
+"""History by the local clock, so that a day back is the same time yesterday across a clock change."""
 
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -34,7 +34,7 @@ class LocalTime:
                 contexts[slots == slot] = contexts[slots == slot][:, sources]
 
     def place_steps(self, members: Array, slots: Array) -> None:
-        """In place, move forecasts [member, series, step] made by the local clock to the steps where they fall."""
+        """In place, move forecasts [member, series, step] from local steps to those where they fall."""
         horizon = members.shape[2]
         for slot in np.unique(slots).tolist():
             steps = np.clip(self._local(slot, 0, horizon + 1)[1:], 1, horizon) - 1

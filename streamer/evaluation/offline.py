@@ -11,7 +11,7 @@ from streamer.settings import SECOND
 
 
 class OfflineEngine:
-    """A job's result is adopted half a second of traffic later, and at least one interval, as in the service."""
+    """A job's result is adopted after half a second of traffic, or one interval if that is longer."""
 
     def __init__(self, settings: EngineSettings) -> None:
         self.engine = Engine(settings)

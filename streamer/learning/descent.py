@@ -12,7 +12,6 @@ from streamer.models.lstm.network import LstmSettings, Weights, cell, split, swi
 from streamer.records import LEVELS, Array
 
 CHUNK = 8  # positions that a gradient flows back through
-_DECAY = 0.02
 _State = tuple[Tensor, Tensor]
 
 
@@ -31,7 +30,7 @@ def recur(weights: Weights, settings: LstmSettings, inputs: Tensor, state: _Stat
 def head(
     weights: Weights, settings: LstmSettings, outputs: Tensor, signals: Tensor, anchors: Tensor
 ) -> Tensor:
-    """Quantiles [..., step, level] in the network's units: a mix of the anchors, plus an offset for each level."""
+    """Quantiles [..., step, level] in the network's units: a mix of the anchors, plus each level's offset."""
     shared = outputs @ weights.from_state + weights.hidden_bias
     hidden = swish(signals @ weights.from_signals + shared.unsqueeze(-2), settings.beta)
     shares, offsets = (hidden @ weights.outputs + weights.output_bias).split(
@@ -94,10 +93,11 @@ def descend(
     settings: LstmSettings,
     data: Examples,
     rates: Iterable[float],
+    decay: float,
     lanes: int,
     seed: int,
 ) -> Array:
-    """New weights after one step at each of `rates`."""
+    """New weights after one step at each of `rates`, each of which also shrinks them by rate * decay."""
     flat, momentum = torch.tensor(weights, requires_grad=True), torch.zeros(len(weights))
     losses = _losses(flat, layout, settings, data, lanes, seed)
     with torch.no_grad():
@@ -107,5 +107,5 @@ def descend(
         with torch.no_grad():
             gradient /= gradient.norm().clamp(min=1)
             ahead = momentum.lerp_(gradient, 0.1).lerp(gradient, 0.1)
-            flat -= rate * (torch.cat([_evened(part) for part in split(ahead, layout)]) + _DECAY * flat)
+            flat -= rate * (torch.cat([_evened(part) for part in split(ahead, layout)]) + decay * flat)
     return flat.detach().numpy()

@@ -27,7 +27,7 @@ class Examples(NamedTuple):
 def examples(
     timescale: Timescale, series: Array, start: int, end: int, tracker: Array, rng: np.random.Generator
 ) -> Examples:
-    """Forecasts from positions `start` to `end` of one warped series, each with the context that serving has."""
+    """Forecasts from positions `start` to `end` of one warped series, with the contexts of serving."""
     layout, horizon = Layout.of(timescale), timescale.horizon
     later = rng.choice(np.arange(2, horizon + 1), min(_STEPS, horizon) - 1, replace=False)
     steps = np.concatenate([[1], later]).astype(np.int64)

@@ -42,9 +42,9 @@ def improve(job: Job, windows: Array, parameters: Parameters) -> Parameters:
         weights, loss = pretrained, pretrained_loss
     # Packet traffic brings hundreds of samples a period, and has more that is its own to learn.
     # A few cells bring little, and large steps would learn it by heart.
-    least, rate = (4, 2.5e-4 * min(len(windows), 6)) if timescale.day else (24, 6e-3)
-    steps = np.clip(8 * len(windows) * timescale.period // (_LANES * CHUNK), least, 40)
+    least, rate, decay = (4, 2.5e-4 * min(len(windows), 6), 0.02) if timescale.day else (32, 7e-3, 0.2)
+    steps = np.clip(8 * len(windows) * timescale.period // (_LANES * CHUNK), least, 64)
     rates = np.linspace(rate, 0, steps, endpoint=False)
-    trained = descend(weights, layout, settings, data, rates, _LANES, job.seed)
+    trained = descend(weights, layout, settings, data, rates, decay, _LANES, job.seed)
     better = evaluate(trained, layout, settings, data) <= 1.01 * loss
     return {"weights": trained if better else weights, "pool": pool[:kept]}

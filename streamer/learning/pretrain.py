@@ -1,4 +1,4 @@
-"""Make the starting weights from synthetic traffic: `python -m streamer.learning.pretrain packets|seasonal`."""
+"""Starting weights from synthetic traffic: `python -m streamer.learning.pretrain packets|seasonal`."""
 
 from collections.abc import Iterator
 
@@ -39,7 +39,7 @@ def _seasonal_examples(rng: np.random.Generator) -> Iterator[Examples]:
         yield examples(timescale, series, age, age + 64, _new_tracker(timescale), rng)
 
 
-def _untrained(layout: Layout, rng: np.random.Generator) -> Array:
+def untrained(layout: Layout, rng: np.random.Generator) -> Array:
     parts = [rng.normal(0, shape[0] ** -0.5, shape) * (len(shape) - 1) for shape in shapes(layout)]
     flat = np.concatenate([part.ravel() for part in parts])
     views = split(flat, layout)
@@ -50,7 +50,7 @@ def _untrained(layout: Layout, rng: np.random.Generator) -> Array:
 
 @click.command()
 @click.argument("kind", type=click.Choice(["packets", "seasonal"]))
-@click.option("--rounds", default=30, help="Each draws new traffic and takes 600 steps on it.")
+@click.option("--rounds", default=14, help="Each draws new traffic and takes 600 steps on it.")
 def pretrain(kind: str, rounds: int) -> None:
     """Train from scratch, and replace the weights that the package ships."""
     torch.set_num_threads(1)
@@ -58,13 +58,13 @@ def pretrain(kind: str, rounds: int) -> None:
     draw, interval = (_packet_examples, 2000) if kind == "packets" else (_seasonal_examples, DAY // 24)
     timescale, settings, rng = Timescale.of(interval, 1), LstmSettings(), np.random.default_rng(0)
     layout = Layout.of(timescale)
-    weights = _untrained(layout, rng)
+    weights = untrained(layout, rng)
     progress = np.linspace(0, 1, rounds * _STEPS_PER_ROUND)
     schedule = 6e-3 * np.minimum(progress * 50 + 0.01, 1) * (1.005 - progress)
     for number, rates in enumerate(schedule.reshape(rounds, -1), start=1):
         data = joined(draw(rng))
         unseen = evaluate(weights, layout, settings, data)
-        weights = descend(weights, layout, settings, data, rates, lanes=128, seed=number)
+        weights = descend(weights, layout, settings, data, rates, decay=0.02, lanes=128, seed=number)
         click.echo(
             f"round {number}: loss {unseen:.4f} before, {evaluate(weights, layout, settings, data):.4f} after"
         )

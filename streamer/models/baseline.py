@@ -3,11 +3,10 @@
 import numpy as np
 
 from streamer.models.columns import Columns
-from streamer.models.compiled import kernel
+from streamer.models.compiled import F, kernel
 from streamer.models.timescale import Timescale
 from streamer.records import LEVELS, Array
 
-F = np.float32
 _LAPLACE = tuple(F(np.log(2 * level) if level < 0.5 else -np.log(2 - 2 * level)) for level in LEVELS)
 
 

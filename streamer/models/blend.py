@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.models.columns import Column, Columns
-from streamer.models.compiled import kernel
+from streamer.models.compiled import F, kernel
 from streamer.models.timescale import Timescale
 from streamer.records import LEVELS, Array
 
-F = np.float32
 _LEVELS = tuple(map(F, LEVELS))
 FAULTS = ("not_finite", "runaway")
 WARMING = 1  # in a series' flags; bit m + 1 is set when member m diverged
@@ -41,11 +40,11 @@ class Blend:
     def __init__(self, timescale: Timescale, members: tuple[str, ...], alone: bool) -> None:
         """If `alone`, the first member has all the weight for as long as it is sound."""
         horizon, count, levels = timescale.horizon, len(members), len(LEVELS)
-        self._members, self._probes = members, np.unique([1, round(horizon**0.5), horizon])
-        self._nearest = np.abs(np.log(np.arange(1, horizon + 1)[:, None] / self._probes)).argmin(axis=1)
+        self._members, steps = members, np.unique([1, round(horizon**0.5), horizon])
+        nearest = np.abs(np.log(np.arange(1, horizon + 1)[:, None] / steps)).argmin(axis=1)
         memory = 336 if timescale.day else 1024
-        self._tuning = np.array([timescale.root, timescale.warm_up, alone, 1 / memory], F)
-        probes = len(self._probes)
+        tuning = np.array([timescale.root, timescale.warm_up, alone, 1 / memory], F)
+        probes = len(steps)
         self.state = Columns(
             {"horizon": horizon, "models": list(members)},
             {"sums": np.zeros((count + 1, 5 + levels)), "faults": np.zeros((count, len(FAULTS)), np.int64)},
@@ -55,6 +54,7 @@ class Blend:
             due=Column((probes, horizon), np.int64, _NEVER),
             pending=Column((probes, horizon, count + 1, levels), F),
         )
+        self._fixed = (*self.state.shared.values(), tuning, steps, nearest)
 
     def combine(
         self, members: Array, warped: Array, rows: Array, slots: Array, fresh: Array, ages: Array
@@ -64,12 +64,8 @@ class Blend:
         `members[member, series, step, level]` comes warped, and is left unwarped, ordered and finite.
         """
         quantiles, flags = np.empty(members.shape[1:], F), np.empty(len(rows), np.uint8)
-        flagged = _combine(
-            *self.state.arrays.values(),
-            *self.state.shared.values(),
-            *(self._tuning, self._probes, self._nearest),
-            *(members, warped, rows, slots, fresh, ages, quantiles, flags),
-        )
+        arguments = (*self.state.arrays.values(), *self._fixed, members, warped, rows, slots, fresh, ages)
+        flagged = _combine(*arguments, quantiles, flags)  # type: ignore[call-arg]
         return quantiles, flags if flagged else None
 
     def scores(self) -> dict[str, Score]:
@@ -163,7 +159,7 @@ def _combine(
                     usual = min(usual, losses[row, p, m])
                 # However large, one interval's losses count for no more than a quarter of the memory. Losses
                 # far below the remembered ones hurry that memory out.
-                share = max(F(4) * rate if F(32) * worst < usual else rate, F(1) / F(ages[s]))
+                share = max(F(4) * rate if truth > 0 and F(32) * worst < usual else rate, F(1) / F(ages[s]))
                 gain = min(share, F(0.25) * usual / worst) if usual > F(1e-24) and worst > 0 else share
                 if usual > F(1e-24) and least > F(16) * usual and truth <= pending[row, p, place, count, 2]:
                     gain = F(0)  # all are far too high, in the wake of a spike: that says nothing of them

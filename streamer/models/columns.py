@@ -14,13 +14,15 @@ class Column(NamedTuple):
 
 
 class Columns:
-    """One part's state. `shared` belongs to no series; `basis` names the settings that give it all meaning."""
+    """One part's state. `shared` belongs to no series; `basis` holds the settings that it depends on."""
 
     def __init__(
         self, basis: dict[str, Any], shared: dict[str, Array] | None = None, **columns: Column
     ) -> None:
         self.basis, self.shared, self._columns = basis, shared or {}, columns
-        self.arrays = {name: np.empty((0, *column.shape), column.dtype) for name, column in columns.items()}
+        self.arrays: dict[str, Array] = {
+            name: np.empty((0, *column.shape), column.dtype) for name, column in columns.items()
+        }
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]

@@ -1,17 +1,21 @@
 """How the hot loops are compiled.
 
-numba's cache does not notice edits in other files, so a kernel calls only kernels of its own file.
+numba's cache does not notice edits in other files, so a kernel calls only kernels of its own file,
+but for `lstm.product`.
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
+F: Any = np.float32  # a bare constant would widen a float32 sum to float64, and halve its speed
+U: Any = np.uint64  # an unsigned index needs no test for a negative one, so its loop vectorises
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def kernel(function: _Function) -> _Function:
     """Compile and cache. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
-    options = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
-    return cast(_Function, njit(cache=True, **options)(function))
+    fastmath = {"reassoc", "contract", "nsz", "arcp"}
+    return cast(_Function, njit(cache=True, fastmath=fastmath, error_model="numpy")(function))

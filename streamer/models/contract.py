@@ -5,7 +5,6 @@ from typing import Protocol, runtime_checkable
 from streamer.models.columns import Columns
 from streamer.records import Array
 
-
 Parameters = dict[str, Array]
 
 
@@ -24,7 +23,7 @@ class Learner(Protocol):
     """A forecaster with parameters, which `streamer.learning` improves."""
 
     def lesson(self, rows: Array, samples: Array) -> tuple[Array, Parameters]:
-        """The rows to learn from next, given how many samples each has had, and the parameters to start from."""
+        """The rows to learn from next, given each one's count of samples, and the parameters so far."""
 
     def adopt(self, rows: Array, kept: Array, parameters: Parameters) -> bool:
         """Take what was learned from `rows`, if it is sound. Rows that are not `kept` have since left."""

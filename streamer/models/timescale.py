@@ -37,7 +37,7 @@ class Timescale:
         return (np.sqrt(values) if self.root == 2 else np.cbrt(values)).astype(np.float32)
 
     def tame(self, contexts: Array) -> None:
-        """In place, cap lone spikes and hide days at a bygone level, so that neither haunts weeks of forecasts.
+        """In place, cap lone spikes and hide days at a bygone level, which would haunt weeks of forecasts.
 
         A packet context is over in a moment, and lone bursts are what it is made of.
         """

@@ -36,6 +36,7 @@ class Kernel(NamedTuple):
     def of(cls, settings: GpSettings, day: int) -> "Kernel":
         """`day` is in intervals, and 0 for packet traffic, whose one period is found from the data."""
         hour, week = max(day / 24, 1), 7 * day
+        terms: list[tuple]
         if not day:
             terms = [
                 (0.3, (EXPONENTIAL, 4, 1)),
@@ -70,7 +71,7 @@ class Kernel(NamedTuple):
 
 @kernel
 def covariance(factors: Array, theta: Array, lags: int) -> tuple[Array, Array]:
-    """The covariance at lags 0 to `lags` - 1, and its derivative [factor, 2, lag] by theta but for periods."""
+    """The covariance at lags from 0, and its derivative [factor, 2, lag] by theta, but for periods."""
     total, slopes, exponent = np.zeros(lags), np.zeros((len(factors), 2, lags)), np.zeros(lags)
     first = 0
     for f in range(len(factors)):

@@ -37,6 +37,7 @@ class ToeplitzGp:
         start = fitted(shape, shape.start, self._size)
         self.state = Columns(
             {"gp.kernel": settings.kernel},
+            {},
             fitted_at=Column((), np.int64),
             **{name: Column(part.shape, np.float32, part) for name, part in start.items()},
         )
@@ -53,7 +54,7 @@ class ToeplitzGp:
         _normal_quantiles(moments, out)
 
     def lesson(self, rows: Array, samples: Array) -> tuple[Array, Parameters]:
-        """The most overdue series. A fit lasts three training periods, or half as long as its series had lived."""
+        """The most overdue series. A fit lasts three training periods, or half its series' age if less."""
         timescale, fitted_at = self._timescale, self.state["fitted_at"][rows]
         overdue = samples - fitted_at - np.clip(fitted_at // 2, timescale.warm_up, 3 * timescale.period)
         chosen = np.argsort(-overdue, kind="stable")[

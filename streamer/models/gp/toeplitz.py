@@ -6,27 +6,24 @@ error variance it fixes everything else: the filter of every later step, and the
 
 import numpy as np
 
-from streamer.models.compiled import kernel
+from streamer.models.compiled import U, kernel
 from streamer.records import Array
-
-U = np.uint64  # an unsigned index needs no test for a negative one, so its loop vectorises
 
 
 @kernel
 def durbin(covariance: Array, n: int) -> tuple[Array, float, float]:
-    """The predictor, its error variance and the log-determinant of the n by n T, in O(n^2). Reads lags 0 to n."""
+    """The predictor, its error variance and log|T| for n values, in O(n^2). Reads lags 0 to n."""
     predictor, mirrored = np.empty(n), np.empty(n)
-    variance, log_determinant = covariance[0], 0.0
+    variance, log_determinant, explained = covariance[0], 0.0, 0.0
     for order in range(n):
         log_determinant += np.log(variance)
-        explained, offset = 0.0, n - order
-        for i in range(order):
-            explained += mirrored[U(offset + i)] * covariance[U(i + 1)]
-        reflection = (covariance[order + 1] - explained) / variance
+        reflection, offset = (covariance[order + 1] - explained) / variance, n - order
+        explained = reflection * covariance[1]  # of the next lag, by the predictor that is now made
         for i in range(order):
             forward, backward = predictor[i], mirrored[U(offset + i)]
             predictor[i] = forward - reflection * backward
-            mirrored[U(offset + i)] = backward - reflection * forward
+            mirrored[U(offset + i)] = backward = backward - reflection * forward
+            explained += backward * covariance[U(i + 2)]
         predictor[order] = mirrored[offset - 1] = reflection
         variance *= 1 - reflection * reflection
     return predictor, variance, log_determinant
@@ -34,7 +31,7 @@ def durbin(covariance: Array, n: int) -> tuple[Array, float, float]:
 
 @kernel
 def _gap_system(predictor: Array, variance: float, values: Array, gaps: Array, extra: int) -> Array:
-    """The gaps' block of the inverse of T, then that inverse times `values` at the gaps, then `extra` columns.
+    """Rows for the gaps: their block of the inverse of T, that inverse times `values`, and `extra` columns.
 
     Trench's recursion makes each row of the inverse from the one above, so only one row is ever held.
     """
@@ -60,7 +57,7 @@ def _gap_system(predictor: Array, variance: float, values: Array, gaps: Array, e
 
 @kernel
 def _integrate_gaps(system: Array, means: Array, variances: Array) -> None:
-    """Add what the unknown values bring to each step, by symmetric elimination. The last columns hold filters."""
+    """Add what the unknown values bring to each step, by elimination. The last columns hold filters."""
     count, width = system.shape
     for k in range(count):
         for below in range(k + 1, count):
@@ -112,7 +109,7 @@ def predict(
             continue
 
         if n == size:
-            error = np.float64(predictors[row, size])
+            error = 1.0 * predictors[row, size]
             for i in range(n):
                 predictor[i] = predictors[row, i]
         else:

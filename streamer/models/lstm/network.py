@@ -13,16 +13,17 @@ import numpy as np
 from numba.extending import overload, register_jitable
 from pydantic import Field
 
-from streamer.models.compiled import kernel
+from streamer.models.compiled import F, U, kernel
 from streamer.models.lstm.features import Layout
+from streamer.models.lstm.product import COLUMNS, multiply
 from streamer.models.timescale import Timescale
 from streamer.records import LEVELS, Array
 from streamer.settings import Section
 
-F = np.float32
-_BLOCK = 64  # series per matrix product, so that the work stays in the processor's cache
+_BLOCK = 24  # series at a time, so that the work stays in the processor's cache
+_LEVELS = len(LEVELS)
 _LIMIT = 6.0  # Swish is unbounded, so the memory is held within this
-_INLINE = {"fastmath": True, "error_model": "numpy", "forceinline": True}
+_INLINE: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True}
 
 
 class LstmSettings(Section):
@@ -123,71 +124,70 @@ def step(
     hidden_width: int,
     out: Array,
 ) -> None:
-    """Write warped quantiles to `out[series, step, level]`. `states[row]` is (output, memory); it moves on if fresh.
+    """Write warped quantiles to `out[series, step, level]`, and move each fresh series' state on.
 
-    The weights come flat, in the order of `Weights`, as one array is quicker to pass than seven.
+    `states[row]` is (output, memory). The weights come flat, in the order of `Weights`, as one array is
+    quicker to pass than seven. Inputs and anchors come in eights.
     """
     count, steps, width = signals.shape
-    seen, units, mixed, levels = inputs.shape[1], states.shape[1] // 2, anchors.shape[2], out.shape[2]
-    beta, bias, wide = F(beta), F(bias), hidden_width
-    a = (seen + units) * 4 * units
-    b = a + 4 * units
-    c = b + units * wide
-    d = c + width * wide
-    e = d + wide + wide * (mixed + levels)
-    to_gates, gate_bias = flat[:a].reshape(seen + units, 4 * units), flat[a:b]
-    from_state, from_signals = flat[b:c].reshape(units, wide), flat[c:d].reshape(width, wide)
-    hidden_bias, to_outputs, output_bias = (
-        flat[d:],
-        flat[d + wide : e].reshape(wide, mixed + levels),
-        flat[e:],
-    )
+    seen, units, mixed = inputs.shape[1], states.shape[1] // 2, anchors.shape[2]
+    beta, bias, wide, heads = F(beta), F(bias), hidden_width, mixed + _LEVELS
+    gate_bias = flat[(seen + units) * 4 * units :]
+    from_state = (seen + units + 1) * 4 * units
+    from_signals = from_state + units * wide
+    hidden_bias, to_outputs = flat[from_signals + width * wide :], from_signals + (width + 1) * wide
+    output_bias, by_step = flat[to_outputs + wide * heads :], signals.reshape(count * steps, width)
 
+    most = min(_BLOCK, count)
+    joined, gates = np.empty((most, seen + units), F), np.empty((most, 4 * units), F)
+    outputs, memories = np.empty((most, units), F), np.empty(units, F)
+    shared, hidden = np.empty((most, wide), F), np.empty((most * steps, wide), F)
+    head = np.empty((most * steps, heads + -heads % COLUMNS), F)
     for first in range(0, count, _BLOCK):
         size = min(_BLOCK, count - first)
-        joined, outputs, memories = (
-            np.empty((size, seen + units), F),
-            np.empty((size, units), F),
-            np.empty(units, F),
-        )
         for n in range(size):
-            row = rows[first + n]
-            for i in range(seen):
-                joined[n, i] = inputs[first + n, i]
+            series, row = U(first + n), U(rows[first + n])
+            for i in range(0, seen, 8):
+                for j in range(8):
+                    joined[n, U(i + j)] = inputs[series, U(i + j)]
             for i in range(units):
-                joined[n, seen + i] = states[row, i]
-        gates = np.dot(joined, to_gates)
+                joined[n, U(seen + i)] = states[row, i]
+        multiply(joined, size, flat, 0, 4 * units, gates)
         for n in range(size):
-            row = rows[first + n]
-            for i in range(4 * units):
-                gates[n, i] += gate_bias[i]
+            row = U(rows[first + n])
             for i in range(units):
+                admit, emit, candidate = U(units + i), U(2 * units + i), U(3 * units + i)
                 outputs[n, i], memories[i] = cell(
-                    gates[n, i],
-                    gates[n, units + i],
-                    gates[n, 2 * units + i],
-                    gates[n, 3 * units + i],
-                    states[row, units + i],
+                    gates[n, i] + gate_bias[i],
+                    gates[n, admit] + gate_bias[admit],
+                    gates[n, emit] + gate_bias[emit],
+                    gates[n, candidate] + gate_bias[candidate],
+                    states[row, admit],
                     beta,
                     bias,
                 )
             if fresh[first + n]:
                 for i in range(units):
-                    states[row, i], states[row, units + i] = outputs[n, i], memories[i]
+                    states[row, i] = outputs[n, i]
+                for i in range(units):
+                    states[row, U(units + i)] = memories[i]
 
-        shared = np.dot(outputs, from_state)
-        hidden = np.dot(signals[first : first + size].reshape(size * steps, width), from_signals)
+        multiply(outputs, size, flat, from_state, wide, shared)
+        multiply(by_step[first * steps :], size * steps, flat, from_signals, wide, hidden)
         for n in range(size):
-            for k in range(n * steps, (n + 1) * steps):
-                for i in range(wide):
-                    hidden[k, i] = swish(hidden[k, i] + shared[n, i] + hidden_bias[i], beta)
-        head = np.dot(hidden, to_outputs)
-        for n in range(size):
-            series = first + n
             for k in range(steps):
-                centre = F(0)
-                for i in range(mixed):
-                    centre += (head[n * steps + k, i] + output_bias[i]) * anchors[series, k, i]
-                for i in range(levels):
-                    offset = head[n * steps + k, mixed + i] + output_bias[mixed + i]
-                    out[series, k, i] = placing[series, k, 0] + placing[series, k, 1] * (centre + offset)
+                at = U(n * steps + k)
+                for i in range(wide):
+                    hidden[at, i] = swish(hidden[at, i] + shared[n, i] + hidden_bias[i], beta)
+        multiply(hidden, size * steps, flat, to_outputs, heads, head)
+        for n in range(size):
+            for k in range(steps):
+                series, at, centre = U(first + n), U(n * steps + k), F(0)
+                for i in range(0, mixed, 8):
+                    for j in range(8):
+                        centre += (head[at, U(i + j)] + output_bias[U(i + j)]) * anchors[series, k, U(i + j)]
+                base, unit = placing[series, k, 0], placing[series, k, 1]
+                for i in range(_LEVELS):
+                    out[series, k, i] = base + unit * (
+                        centre + head[at, U(mixed + i)] + output_bias[U(mixed + i)]
+                    )

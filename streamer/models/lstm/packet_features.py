@@ -6,10 +6,9 @@ from moments with a long memory, which is cut short when the traffic leaves its 
 
 import numpy as np
 
-from streamer.models.compiled import kernel
+from streamer.models.compiled import F, U, kernel
 from streamer.records import Array
 
-F, U = np.float32, np.uint64
 _LAGS = 64  # periods up to this are found
 _MEMORY, _PERIOD_MEMORY = 16_384, 256
 _OFF_SCALE = 4  # in units
@@ -20,7 +19,7 @@ WIDTHS = (_LAGS + 8, 40, 8, 8)
 
 @kernel
 def _placing(mean: float, variance: float) -> tuple[float, float]:
-    """(base, unit): base + unit is the size of a typical burst, and base is 0 unless traffic is nearly flat."""
+    """(base, unit): their sum is the size of a typical burst, and base is 0 unless traffic is nearly flat."""
     if not mean > 0:
         return F(0), F(0)
     excess = variance / mean

@@ -6,10 +6,9 @@ target and how each has done lately. No calendar is used, so any weekend or holi
 
 import numpy as np
 
-from streamer.models.compiled import kernel
+from streamer.models.compiled import F, U, kernel
 from streamer.records import Array
 
-F, U = np.float32, np.uint64
 _DAYS = 42
 _USUAL = 0  # near the median of the days whose weekday runs like this one's; the base of the forecast
 _ALL = 1  # near the median of all days
