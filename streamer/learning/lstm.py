@@ -40,9 +40,12 @@ def improve(job: Job, windows: Array, parameters: Parameters) -> Parameters:
     pretrained_loss = evaluate(pretrained, layout, settings, data)
     if not loss <= 1.1 * pretrained_loss:
         weights, loss = pretrained, pretrained_loss
-    # Packet traffic brings hundreds of samples a period, and has more that is its own to learn.
-    # A few cells bring little, and large steps would learn it by heart.
-    least, rate, decay = (4, 2.5e-4 * min(len(windows), 6), 0.02) if timescale.day else (32, 7e-3, 0.2)
+    # Packet traffic brings hundreds of samples a period, and has more that is its own to learn. The fewer the
+    # series, the sooner they are learned by heart.
+    if timescale.day:
+        least, rate, decay = 4, 2.5e-4 * min(len(windows), 6), 0.02
+    else:
+        least, rate, decay = 32, 7e-3, 0.2 / len(windows) ** 0.5
     steps = np.clip(8 * len(windows) * timescale.period // (_LANES * CHUNK), least, 64)
     rates = np.linspace(rate, 0, steps, endpoint=False)
     trained = descend(weights, layout, settings, data, rates, decay, _LANES, job.seed)
