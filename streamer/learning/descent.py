@@ -24,6 +24,8 @@ def recur(weights: Weights, settings: LstmSettings, inputs: Tensor, state: _Stat
         forget, admit, emit, candidate = torch.addmm(gates, output, from_output).chunk(4, dim=1)
         output, memory = cell(forget, admit, emit, candidate, memory, settings.beta, settings.bias)
         outputs.append(output)
+        if output.requires_grad:  # a call into Python, where the trainer's process can give way to serving
+            output.register_hook(lambda _: None)
     return torch.stack(outputs), (output, memory)
 
 

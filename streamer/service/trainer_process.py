@@ -6,14 +6,18 @@ Jobs and results are pickles on a private socket pair, each after its length. No
 import os
 import pickle
 import queue
+import signal
 import socket
 import struct
 import sys
 import threading
+import time
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 LENGTH = struct.Struct("<Q")
+_SLICE = 200e-6  # Seconds.
 
 
 def main(descriptor: int, priority: str) -> None:
@@ -29,11 +33,35 @@ def main(descriptor: int, priority: str) -> None:
 
     while True:
         try:
-            reply = pickle.dumps(learn(pickle.loads(jobs.get())), pickle.HIGHEST_PROTOCOL)
+            job = pickle.loads(jobs.get())
+            with _giving_way() if priority == "idle" else nullcontext():
+                reply = pickle.dumps(learn(job), pickle.HIGHEST_PROTOCOL)
         except Exception:
             reply = pickle.dumps(traceback.format_exc())
         with suppress(ConnectionError):
             parent.sendall(LENGTH.pack(len(reply)) + reply)
+
+
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """Leave the core for a moment, thousands of times a second.
+
+    Even at idle priority, Linux lets a task keep its core until the next tick, some milliseconds off, while
+    the worker or the broker waits to run. A sleep lets them in at once.
+    """
+
+    def pause(*_: object) -> None:
+        time.sleep(1e-6)
+        if working:
+            signal.setitimer(signal.ITIMER_REAL, _SLICE)
+
+    working = True
+    signal.signal(signal.SIGALRM, pause)
+    pause()
+    try:
+        yield
+    finally:
+        working = False
 
 
 def _receive(parent: socket.socket, jobs: "queue.Queue[bytes]") -> None:
