@@ -206,11 +206,13 @@ class Engine:
             for i, (frame, _, rows, slot, _) in enumerate(tasks):
                 if frame.backlog is not None:
                     arrived[i] = self._arrivals.derive(rows, slot, frame.value, frame.backlog)
-        rows = np.concatenate([task.rows for task in tasks])
-        slots = np.array([task.slot for task in tasks]).repeat([len(task.rows) for task in tasks])
-        quantiles, members, flags = self._ensemble.step(
-            rows, slots, np.concatenate(arrived, dtype=np.float64)
-        )
+        if len(tasks) == 1:
+            rows, slots, values = tasks[0].rows, np.empty(len(arrived[0]), np.int64), arrived[0]
+            slots.fill(tasks[0].slot)
+        else:
+            rows, values = np.concatenate([task.rows for task in tasks]), np.concatenate(arrived)
+            slots = np.array([task.slot for task in tasks]).repeat([len(task.rows) for task in tasks])
+        quantiles, members, flags = self._ensemble.step(rows, slots, np.ascontiguousarray(values, np.float64))
 
         end = 0
         for (frame, group, rows, slot, advise), value in zip(tasks, arrived, strict=True):

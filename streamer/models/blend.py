@@ -7,9 +7,10 @@ other step uses the weights and calibration of the nearest probe.
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from streamer.models.columns import Column, Columns
-from streamer.models.compiled import F, kernel
+from streamer.models.compiled import INLINE, F, U, kernel
 from streamer.models.timescale import Timescale
 from streamer.records import LEVELS, Array
 
@@ -22,6 +23,7 @@ _WORST = F(
 )  # times the least loss: a member gets no weight there, and is never further from winning some back
 _NEGLIGIBLE = F(1.01 * _WORST**-16)  # weights go as loss ** -16
 _PACES = (F(-0.02), F(0), F(0.02), F(0.06))  # of calibration, by level; misses of q99 are rare
+_TINY = F(1e-25)  # keeps an idle series clear of denormal floats
 _NEVER = np.iinfo(np.int64).min
 
 
@@ -54,7 +56,7 @@ class Blend:
             due=Column((probes, horizon), np.int64, _NEVER),
             pending=Column((probes, horizon, count + 1, levels), F),
         )
-        self._fixed = (*self.state.shared.values(), tuning, steps, nearest)
+        self._fixed = (*self.state.shared.values(), tuning, steps, nearest, tuple(range(count)))
 
     def combine(
         self, members: Array, warped: Array, rows: Array, slots: Array, fresh: Array, ages: Array
@@ -64,8 +66,17 @@ class Blend:
         `members[member, series, step, level]` comes warped, and is left unwarped, ordered and finite.
         """
         quantiles, flags = np.empty(members.shape[1:], F), np.empty(len(rows), np.uint8)
-        arguments = (*self.state.arrays.values(), *self._fixed, members, warped, rows, slots, fresh, ages)
-        flagged = _combine(*arguments, quantiles, flags)  # type: ignore[call-arg]
+        arguments: tuple = (
+            *self.state.arrays.values(),
+            *self._fixed,
+            members,
+            warped,
+            rows,
+            slots,
+            fresh,
+            ages,
+        )
+        flagged = _combine(*arguments, quantiles, flags)
         return quantiles, flags if flagged else None
 
     def scores(self) -> dict[str, Score]:
@@ -79,16 +90,68 @@ class Blend:
         }
 
 
-@kernel
+@register_jitable(**INLINE)
 def _ordered(a: float, b: float, c: float, d: float) -> tuple[float, float, float, float]:
     a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
     a, c, b, d = min(a, c), max(a, c), min(b, d), max(b, d)
     return max(a, F(0)), max(min(b, c), F(0)), max(max(b, c), F(0)), max(d, F(0))
 
 
-@kernel
+@register_jitable(**INLINE)
 def _unwarped(x: float, cubed: bool) -> float:
     return x * x * x if cubed else x * x
+
+
+@register_jitable(**INLINE)
+def _score(truth: float, pending: Array, row: int, probe: int, place: int, member: int) -> float:
+    loss = F(0)
+    for level in range(4):
+        miss = truth - pending[row, probe, place, member, level]
+        loss += max(_LEVELS[level] * miss, (_LEVELS[level] - F(1)) * miss)
+    return loss
+
+
+@register_jitable(**INLINE)
+def _remember(
+    losses: Array, row: int, probe: int, newest: Array, count: int, share: float, truth: float, covered: bool
+) -> float:
+    """Take the members' newest losses into their running ones. Returns the least of those, before."""
+    worst, least, usual = F(0), F(np.inf), F(np.inf)
+    for m in range(count):
+        worst, least, usual = max(worst, newest[m]), min(least, newest[m]), min(usual, losses[row, probe, m])
+    if truth > 0 and F(32) * worst < usual:  # the memory is of far larger traffic
+        share = min(F(4) * share, F(1))
+    gain = share
+    if usual > F(10) * _TINY:
+        if (
+            covered and least > F(16) * usual
+        ):  # all are far too high after a spike, which says nothing of them
+            gain = F(0)
+        elif F(4) * share * worst > usual:  # one interval counts for at most a quarter of the memory
+            gain = F(0.25) * usual / worst
+    least = F(np.inf)
+    for m in range(count):
+        losses[row, probe, m] = max((F(1) - share) * losses[row, probe, m] + gain * newest[m], _TINY)
+        least = min(least, losses[row, probe, m])
+    for m in range(count):
+        losses[row, probe, m] = min(losses[row, probe, m], _WORST * least)
+    return usual
+
+
+@register_jitable(**INLINE)
+def _weigh(losses: Array, row: int, probe: int, count: int, flag: int, alone: bool, weights: Array) -> None:
+    best, total = F(np.inf), F(0)
+    for m in range(count):
+        best = best if flag & (2 << m) else min(best, losses[row, probe, m])
+    for m in range(count):
+        weight = (best + _TINY) / (losses[row, probe, m] + _TINY)
+        for _ in range(4):
+            weight *= weight
+        weight = F(total == 0) if alone else max(weight - _NEGLIGIBLE, F(0))
+        weights[probe, m] = weight = F(0) if flag & (2 << m) else weight
+        total += weight
+    for m in range(count):
+        weights[probe, m] *= F(1) / total
 
 
 @kernel
@@ -103,6 +166,7 @@ def _combine(
     tuning: Array,
     probes: Array,
     nearest: Array,
+    numbers: tuple[int, ...],
     members: Array,
     warped: Array,
     rows: Array,
@@ -112,14 +176,15 @@ def _combine(
     quantiles: Array,
     flags: Array,
 ) -> int:
-    count, series, horizon, _ = members.shape
+    """`numbers` counts the members in its type, so that loops over them unroll."""
+    count, series, horizon = len(numbers), members.shape[1], members.shape[2]
     cubed, warm_up, alone, rate = tuning[0] == 3, tuning[1], tuning[2] > 0, tuning[3]
     weights, newest = np.empty((len(probes), count), F), np.empty(count + 1, F)
-    flagged, slot, place = 0, _NEVER, 0
+    flagged, slot, place = 0, _NEVER, U(0)
     for s in range(series):
-        row, flag = rows[s], WARMING if ages[s] < warm_up else 0
+        row, flag = U(rows[s]), WARMING if ages[s] < warm_up else 0
         if slots[s] != slot:
-            slot, place = slots[s], slots[s] % horizon
+            slot, place = slots[s], U(slots[s] % horizon)
         if fresh[s]:
             peak[row] = max(peak[row], warped[s])
         truth = _unwarped(warped[s], cubed)
@@ -139,86 +204,52 @@ def _combine(
         flagged += flag > 0
 
         for p in range(len(probes)):
-            if fresh[s] and due[row, p, place] == slot:
-                worst, least, usual = F(0), F(np.inf), F(np.inf)
+            scored = fresh[s] and due[row, p, place] == slot
+            if scored:
                 for m in range(count + 1):
-                    loss = F(0)
-                    for level in range(4):
-                        miss = truth - pending[row, p, place, m, level]
-                        loss += max(_LEVELS[level] * miss, (_LEVELS[level] - F(1)) * miss)
-                        if p == 0:
-                            sums[m, 5 + level] += miss <= 0
-                    newest[m] = loss
-                    if p == 0:
-                        sums[m, 0] += 1
-                        sums[m, 1] += truth
-                        sums[m, 2] += abs(truth - pending[row, p, place, m, 1])
-                        sums[m, 3] += loss / 4
-                for m in range(count):
-                    worst, least = max(worst, newest[m]), min(least, newest[m])
-                    usual = min(usual, losses[row, p, m])
-                # However large, one interval's losses count for no more than a quarter of the memory. Losses
-                # far below the remembered ones hurry that memory out.
-                share = max(F(4) * rate if truth > 0 and F(32) * worst < usual else rate, F(1) / F(ages[s]))
-                gain = min(share, F(0.25) * usual / worst) if usual > F(1e-24) and worst > 0 else share
-                if usual > F(1e-24) and least > F(16) * usual and truth <= pending[row, p, place, count, 2]:
-                    gain = F(0)  # all are far too high, in the wake of a spike: that says nothing of them
-                least = F(np.inf)
-                for m in range(count):
-                    losses[row, p, m] = (F(1) - share) * losses[row, p, m] + gain * newest[m]
-                    least = min(least, losses[row, p, m])
-                for m in range(count):
-                    losses[row, p, m] = min(max(losses[row, p, m], F(1e-25)), _WORST * max(least, F(1e-25)))
-                median = pending[row, p, place, count, 1]
-                for level in (0, 2, 3):
+                    newest[m] = _score(truth, pending, row, p, place, m)
+                share, covered = max(rate, F(1) / F(ages[s])), truth <= pending[row, p, place, count, 2]
+                usual = _remember(losses, row, p, newest, count, share, truth, covered)
+                for level in range(4):
                     quantile = pending[row, p, place, count, level]
                     # Ties at zero cannot be split, so a quantile that rests there is left alone.
-                    if quantile != median and quantile > F(0.01) * usual:
-                        surprise = _LEVELS[level] - F(truth <= quantile)
-                        moved = stretch[row, p, level] * (F(1) + _PACES[level] * surprise)
-                        stretch[row, p, level] = min(max(moved, F(0.2)), F(5))
-
-            best, total = F(np.inf), F(0)
-            for m in range(count):
-                if not flag & (2 << m):
-                    best = min(best, losses[row, p, m])
-            for m in range(count):
-                weight = (best + F(1e-30)) / (losses[row, p, m] + F(1e-30))
-                for _ in range(4):
-                    weight *= weight
-                weight = max(weight - _NEGLIGIBLE, F(0))
-                if alone:
-                    weight = F(total == 0)
-                weights[p, m] = F(0) if flag & (2 << m) else weight
-                total += weights[p, m]
-            for m in range(count):
-                weights[p, m] /= total
-                if p == 0 and fresh[s] and due[row, p, place] == slot:
-                    sums[m, 4] += weights[p, m]
-                    sums[count, 4] += weights[p, m]
+                    free = (quantile != pending[row, p, place, count, 1]) & (quantile > F(0.01) * usual)
+                    move = _PACES[level] * (_LEVELS[level] - F(truth <= quantile)) * F(free)
+                    stretch[row, p, level] = min(max(stretch[row, p, level] * (F(1) + move), F(0.2)), F(5))
+            _weigh(losses, row, p, count, flag, alone, weights)
+            for m in range(count + 1 if scored and p == 0 else 0):
+                sums[m, 0] += 1
+                sums[m, 1] += truth
+                sums[m, 2] += abs(truth - pending[row, 0, place, m, 1])
+                sums[m, 3] += F(0.25) * newest[m]
+                sums[m, 4] += weights[0, m] if m < count else F(1)
+                for level in range(4):
+                    sums[m, 5 + level] += truth <= pending[row, 0, place, m, level]
 
         for k in range(horizon):
-            p = nearest[k]
+            p = U(nearest[k])
             low, middle, high, top = F(0), F(0), F(0), F(0)
             for m in range(count):
-                mixed = _ordered(
+                own = _ordered(
                     members[m, s, k, 0], members[m, s, k, 1], members[m, s, k, 2], members[m, s, k, 3]
                 )
                 weight = weights[p, m]
-                low, middle = low + weight * mixed[0], middle + weight * mixed[1]
-                high, top = high + weight * mixed[2], top + weight * mixed[3]
+                low, middle = low + weight * own[0], middle + weight * own[1]
+                high, top = high + weight * own[2], top + weight * own[3]
                 for level in range(4):
-                    members[m, s, k, level] = _unwarped(mixed[level], cubed)
+                    members[m, s, k, level] = _unwarped(own[level], cubed)
             mixed = _ordered(
                 middle + stretch[row, p, 0] * (low - middle),
                 middle,
                 middle + stretch[row, p, 2] * (high - middle),
+                # q90 learns of wider noise ten times sooner, and takes q99 along.
                 middle + max(stretch[row, p, 2], F(1)) * stretch[row, p, 3] * (top - middle),
             )
             for level in range(4):
                 quantiles[s, k, level] = _unwarped(mixed[level], cubed)
             if fresh[s] and probes[p] == k + 1:
-                ahead = place + k + 1 - (horizon if place + k + 1 >= horizon else 0)
+                ahead = place + U(k + 1)
+                ahead = ahead - U(horizon) if ahead >= U(horizon) else ahead
                 due[row, p, ahead] = slot + k + 1
                 for level in range(4):
                     pending[row, p, ahead, count, level] = quantiles[s, k, level]

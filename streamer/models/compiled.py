@@ -12,10 +12,11 @@ from numba import njit
 
 F: Any = np.float32  # a bare constant would widen a float32 sum to float64, and halve its speed
 U: Any = np.uint64  # an unsigned index needs no test for a negative one, so its loop vectorises
+_OPTIONS: Any = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+INLINE = _OPTIONS | {"forceinline": True, "_nrt": False}  # for a kernel's helpers, which may not allocate
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def kernel(function: _Function) -> _Function:
     """Compile and cache. Sums may be reordered, so that they vectorise; NaN keeps its meaning."""
-    fastmath = {"reassoc", "contract", "nsz", "arcp"}
-    return cast(_Function, njit(cache=True, fastmath=fastmath, error_model="numpy")(function))
+    return cast(_Function, njit(cache=True, **_OPTIONS)(function))

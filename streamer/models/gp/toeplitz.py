@@ -5,9 +5,12 @@ error variance it fixes everything else: the filter of every later step, and the
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
-from streamer.models.compiled import U, kernel
+from streamer.models.compiled import INLINE, U, kernel
 from streamer.records import Array
+
+_VALUES, _PREDICTOR, _MIRRORED, _REACHED, _WEIGHTS = range(5)  # rows of scratch space
 
 
 @kernel
@@ -70,6 +73,52 @@ def _integrate_gaps(system: Array, means: Array, variances: Array) -> None:
             variances[step] += weight * weight / system[k, k]
 
 
+@register_jitable(**INLINE)
+def _filter(
+    covariances: Array,
+    row: int,
+    n: int,
+    error: float,
+    work: Array,
+    moments: Array,
+    s: int,
+    gaps: Array,
+    system: Array,
+) -> None:
+    """Apply each step's filter to the centred values, and put its weights at the gaps into `system`."""
+    mean, explained, variance = 0.0, 0.0, error
+    for i in range(n):
+        work[_MIRRORED, i] = work[_PREDICTOR, U(n - 1 - i)]
+    for i in range(n):
+        mean += work[_MIRRORED, i] * work[_VALUES, i]
+        explained += work[_MIRRORED, i] * covariances[row, U(i + 1)]
+    weights = U(_MIRRORED)
+    for step in range(moments.shape[2]):
+        if step:  # from one step's filter to the next: reach one value further back, then drop the newest
+            oldest = (covariances[row, n + step] - explained) / error
+            newest = work[weights, n - 1] - oldest * work[_PREDICTOR, n - 1]
+            variance += error * (newest * newest - oldest * oldest)
+            for i in range(n):
+                work[_REACHED, U(i + 1)] = work[weights, i] - oldest * work[_PREDICTOR, i]
+            work[_REACHED, 0], mean, explained, weights = oldest, 0.0, 0.0, U(_WEIGHTS)
+            for i in range(n):
+                weight = work[_WEIGHTS, i] = work[_REACHED, i] + newest * work[_MIRRORED, i]
+                mean += weight * work[_VALUES, i]
+                explained += weight * covariances[row, U(i + 1)]
+        moments[s, 0, step], moments[s, 1, step] = mean, variance
+        for gap in range(len(system)):
+            system[gap, len(system) + 1 + step] = work[weights, gaps[gap]]
+
+
+@kernel
+def _with_gaps(
+    covariances: Array, row: int, n: int, error: float, work: Array, moments: Array, s: int, gaps: Array
+) -> None:
+    system = _gap_system(work[_PREDICTOR], error, work[_VALUES, :n], gaps, moments.shape[2])
+    _filter(covariances, row, n, error, work, moments, s, gaps, system)
+    _integrate_gaps(system, moments[s, 0], moments[s, 1])
+
+
 @kernel
 def predict(
     covariances: Array, predictors: Array, rows: Array, contexts: Array, most_gaps: int, moments: Array
@@ -81,27 +130,31 @@ def predict(
     variance of -1, for having more than `most_gaps` gaps.
     """
     size, steps, end = predictors.shape[1] - 1, moments.shape[2], contexts.shape[1]
-    values, predictor, mirrored = np.empty(size), np.empty(size), np.empty(size)
-    weights, following, gaps = np.empty(size), np.empty(size), np.empty(size, np.int64)
+    work, gaps, no_system = np.empty((5, size + 8)), np.empty(size, np.int64), np.empty((0, 0))
     undone = 0
     for s in range(len(contexts)):
-        row, n = rows[s], size
+        row, n = U(rows[s]), size
         while n and np.isnan(contexts[s, end - n]):
             n -= 1
-        total, known, square = 0.0, 0.0, 0.0
+        total, square, count = 0.0, 0.0, 0
         for i in range(n):
-            value = values[i] = contexts[s, U(end - n + i)]
-            total += value if value == value else 0.0
-            known += 1.0 if value == value else 0.0
-        centre, count = total / max(known, 1.0), 0
-        if known < n:
+            work[_VALUES, i] = contexts[s, U(end - n + i)]
+            total += contexts[s, U(end - n + i)]
+        if np.isnan(total):
+            total = 0.0
             for i in range(n):
-                if np.isnan(values[i]):
-                    gaps[count], values[i] = i, centre
+                if np.isnan(work[_VALUES, i]):
+                    gaps[count] = i
                     count += 1
+                else:
+                    total += work[_VALUES, i]
+        share = 1 / max(n - count, 1)
+        centre = total * share
+        for gap in range(count):
+            work[_VALUES, gaps[gap]] = centre
         for i in range(n):
-            values[i] -= centre
-            square += values[i] * values[i]
+            work[_VALUES, i] -= centre
+            square += work[_VALUES, i] * work[_VALUES, i]
         if square == 0 or count > most_gaps:
             for step in range(steps):
                 moments[s, 0, step], moments[s, 1, step] = centre, -1.0 if square else 0.0
@@ -111,37 +164,16 @@ def predict(
         if n == size:
             error = 1.0 * predictors[row, size]
             for i in range(n):
-                predictor[i] = predictors[row, i]
+                work[_PREDICTOR, i] = predictors[row, i]
         else:
             shorter, error, _ = durbin(covariances[row].astype(np.float64), n)
             for i in range(n):
-                predictor[i] = shorter[i]
-        for i in range(n):
-            weights[i] = mirrored[i] = predictor[U(n - 1 - i)]
+                work[_PREDICTOR, i] = shorter[i]
         if count:
-            system = _gap_system(predictor, error, values[:n], gaps[:count], steps)
-        variance = error
+            _with_gaps(covariances, row, n, error, work, moments, s, gaps[:count])
+        else:
+            _filter(covariances, row, n, error, work, moments, s, gaps, no_system)
         for step in range(steps):
-            if step:  # from one step's filter to the next: reach one value further back, then drop the newest
-                explained = 0.0
-                for i in range(n):
-                    explained += weights[i] * covariances[row, U(i + 1)]
-                oldest = (covariances[row, n + step] - explained) / error
-                newest = weights[n - 1] - oldest * predictor[n - 1]
-                following[0] = oldest + newest * mirrored[0]
-                for i in range(n - 1):
-                    following[U(i + 1)] = weights[i] - oldest * predictor[i] + newest * mirrored[U(i + 1)]
-                for i in range(n):
-                    weights[i] = following[i]
-                variance += error * (newest * newest - oldest * oldest)
-            mean = centre
-            for i in range(n):
-                mean += weights[i] * values[i]
-            moments[s, 0, step], moments[s, 1, step] = mean, variance
-            for gap in range(count):
-                system[gap, count + 1 + step] = weights[gaps[gap]]
-        if count:
-            _integrate_gaps(system, moments[s, 0], moments[s, 1])
-        for step in range(steps):
-            moments[s, 1, step] *= square / known
+            moments[s, 0, step] += centre
+            moments[s, 1, step] *= square * share
     return undone

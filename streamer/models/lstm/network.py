@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload, register_jitable
 from pydantic import Field
 
-from streamer.models.compiled import F, U, kernel
+from streamer.models.compiled import INLINE, F, U, kernel
 from streamer.models.lstm.features import Layout
 from streamer.models.lstm.product import COLUMNS, multiply
 from streamer.models.timescale import Timescale
@@ -23,7 +23,6 @@ from streamer.settings import Section
 _BLOCK = 24  # series at a time, so that the work stays in the processor's cache
 _LEVELS = len(LEVELS)
 _LIMIT = 6.0  # Swish is unbounded, so the memory is held within this
-_INLINE: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True}
 
 
 class LstmSettings(Section):
@@ -76,7 +75,7 @@ def bounded(x: Any) -> Any:
     return x.clamp(-_LIMIT, _LIMIT)
 
 
-@overload(sigmoid, jit_options=_INLINE)
+@overload(sigmoid, jit_options=INLINE)
 def _compiled_sigmoid(x: Any) -> Any:
     def rational(x: Any) -> Any:
         """Lambert's continued fraction for tanh: within 5e-5, and unlike exp it vectorises."""
@@ -89,7 +88,7 @@ def _compiled_sigmoid(x: Any) -> Any:
     return rational
 
 
-@overload(bounded, jit_options=_INLINE)
+@overload(bounded, jit_options=INLINE)
 def _compiled_bounded(x: Any) -> Any:
     def clamp(x: Any) -> Any:
         return min(max(x, F(-_LIMIT)), F(_LIMIT))
@@ -97,12 +96,12 @@ def _compiled_bounded(x: Any) -> Any:
     return clamp
 
 
-@register_jitable(**_INLINE)
+@register_jitable(**INLINE)
 def swish(x: Any, beta: Any) -> Any:
     return x * sigmoid(beta * x)
 
 
-@register_jitable(**_INLINE)
+@register_jitable(**INLINE)
 def cell(forget: Any, admit: Any, emit: Any, candidate: Any, memory: Any, beta: Any, bias: Any) -> Any:
     """The new (output, memory), from the four gates before their activations."""
     memory = bounded(sigmoid(forget) * memory + sigmoid(admit) * (swish(candidate, beta) + bias))

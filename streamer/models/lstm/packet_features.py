@@ -5,8 +5,9 @@ from moments with a long memory, which is cut short when the traffic leaves its 
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
-from streamer.models.compiled import F, U, kernel
+from streamer.models.compiled import INLINE, F, U, kernel
 from streamer.records import Array
 
 _LAGS = 64  # periods up to this are found
@@ -17,7 +18,7 @@ _COUNT, _MEAN, _VARIANCE, _SMALL, _QUIET, _ACTIVE = range(_LAGS, _LAGS + 6)
 WIDTHS = (_LAGS + 8, 40, 8, 8)
 
 
-@kernel
+@register_jitable(**INLINE)
 def _placing(mean: float, variance: float) -> tuple[float, float]:
     """(base, unit): their sum is the size of a typical burst, and base is 0 unless traffic is nearly flat."""
     if not mean > 0:
@@ -28,7 +29,7 @@ def _placing(mean: float, variance: float) -> tuple[float, float]:
     return typical - unit, unit
 
 
-@kernel
+@register_jitable(**INLINE)
 def _track(trackers: Array, row: int, value: float) -> None:
     """Take in the newest value. Each move is bounded, so that a spike leaves little trace."""
     mean, count = trackers[row, _MEAN], trackers[row, _COUNT]
@@ -66,7 +67,7 @@ def fill(
     # Floats that are not negative order as their bits do, and the extremes of integers vectorise.
     value_bits, distance_bits = values.view(np.int32), trackers.view(np.int32)
     for n in range(len(contexts)):
-        row, missing = rows[n], F(0)
+        row, missing = U(rows[n]), F(0)
         for i in range(_LAGS + 1):
             values[i] = contexts[n, i]
             missing += F(contexts[n, i] != contexts[n, i])
