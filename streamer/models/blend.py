@@ -66,17 +66,9 @@ class Blend:
         `members[member, series, step, level]` comes warped, and is left unwarped, ordered and finite.
         """
         quantiles, flags = np.empty(members.shape[1:], F), np.empty(len(rows), np.uint8)
-        arguments: tuple = (
-            *self.state.arrays.values(),
-            *self._fixed,
-            members,
-            warped,
-            rows,
-            slots,
-            fresh,
-            ages,
-        )
-        flagged = _combine(*arguments, quantiles, flags)
+        own: tuple = (*self.state.arrays.values(), *self._fixed)
+        batch: tuple = (members, warped, rows, slots, fresh, ages, quantiles, flags)
+        flagged = _combine(*own, *batch)
         return quantiles, flags if flagged else None
 
     def scores(self) -> dict[str, Score]:
