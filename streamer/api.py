@@ -19,7 +19,7 @@ from streamer.evaluation.backtest.run import Backtest, pipeline_for, timing_for
 from streamer.evaluation.offline import OfflineEngine
 from streamer.evaluation.tables import TableOptions, frame_trace, read_trace
 from streamer.records import LEVEL_NAMES, Advice, Array, Frame, InputError, State
-from streamer.settings import parse_duration
+from streamer.settings import describe_faults, parse_duration
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
@@ -149,11 +149,7 @@ def _engine_settings(given: dict[str, Any]) -> EngineSettings:
     try:
         return EngineSettings(**given)
     except ValidationError as error:
-        fault = error.errors()[0]
-        cause = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
-        raise InputError(
-            f"{'.'.join(map(str, fault['loc']))}: {cause.removeprefix('Value error, ')}"
-        ) from None
+        raise InputError(describe_faults(error)) from None
 
 
 def _microseconds(time: Any) -> int:

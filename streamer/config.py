@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from streamer.allocator import make_allocator
 from streamer.records import InputError
 from streamer.service.settings import PIPELINES, Settings
+from streamer.settings import describe_faults
 
 Tree = dict[str, Any]
 PREFIX = "FOREGRANT_"
@@ -77,14 +78,7 @@ def _validate(sources: list[Tree], pipeline: str) -> Settings:
     try:
         settings = Settings.model_validate(tree)
     except ValidationError as error:
-        faults = "; ".join(
-            f"{'.'.join(map(str, fault['loc']))}: "
-            + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
-            for fault in error.errors()
-        )
-        raise InputError(
-            f"settings of the {pipeline} pipeline: {faults.replace('Value error, ', '')}"
-        ) from None
+        raise InputError(f"settings of the {pipeline} pipeline: {describe_faults(error)}") from None
     make_allocator(settings.engine.grants, pipeline, settings.engine.interval)  # Refuses impossible limits.
     return settings
 

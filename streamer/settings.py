@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 _MICROSECONDS = {"us": 1, "ms": 1_000, "s": 10**6, "min": 60 * 10**6, "h": 3_600 * 10**6, "d": 86_400 * 10**6}
 SECOND, DAY = _MICROSECONDS["s"], _MICROSECONDS["d"]
@@ -13,6 +13,17 @@ class Section(BaseModel):
     """Frozen and validated; a misspelt key is an error, and errors never repeat a value."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def describe_faults(error: ValidationError) -> str:
+    """One line that names each setting at fault."""
+    causes = (
+        (fault["loc"], "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
+        for fault in error.errors()
+    )
+    return "; ".join(
+        f"{'.'.join(map(str, path))}: {cause.removeprefix('Value error, ')}" for path, cause in causes
+    )
 
 
 def parse_duration(text: Any) -> int:

@@ -29,6 +29,7 @@ _BATCH = 1024  # series in one step: enough to spread its overhead, few enough t
 _UNCONFIRMED = (
     "the time is many intervals ahead and no later frame bore it out; check the clock and `interval`"
 )
+_REPORTS = (Verdict.NEWEST, Verdict.PREVIEW)
 Outcome = tuple[list[Advice], list[Rejection]]
 
 
@@ -50,7 +51,7 @@ class Engine:
         self._allocator = make_allocator(settings.grants, settings.pipeline, settings.interval)
         self._gatherer = Gatherer(settings.interval, settings.max_group_series)
         self._ledger = Ledger()
-        self._arrivals = Arrivals() if settings.value_is == "sent" else None
+        self._arrivals = Arrivals(ensemble.history) if settings.value_is == "sent" else None
         parts = {
             "history": ensemble.history,
             "blend": ensemble.blend,
@@ -61,7 +62,7 @@ class Engine:
         states |= {"arrivals": self._arrivals.state} if self._arrivals else {}
         self._roster = Roster(states, ensemble.history, settings.max_group_series)
         window = self.timescale.window
-        self._rules = Rules(settings.interval, max(settings.horizon, 8), window)
+        self._rules = Rules(settings.interval, window)
         self._idle = (settings.idle or max(60 * SECOND, window * settings.interval)) // settings.interval
         self._sweep_every = max(min(self._idle // 2, self.timescale.period), 1)
         self._next_job = self.timescale.period
@@ -115,33 +116,39 @@ class Engine:
         group = roster.groups.get(frame.group)
         if group is None or group.series != frame.series:
             self._make_room(frame)
-            group = roster.groups.get(frame.group) or Group(roster.tick)
+            group = roster.groups.get(frame.group) or Group()
+        if roster.resumes(frame.group, frame.time, rules):
+            self._run_tasks()
+            self._evict([(frame.group, list(group.members))])
+            group = roster.take_back(frame.group)
         if group.timeline.held:
             borne_out, wild = group.timeline.release(frame.time, rules)
             for held in wild:
                 self._rejected += rejections(held, "wild_time", _UNCONFIRMED)
-            for held in borne_out:
-                self._tasks.append(self._task(held, group, group.timeline.newest, advise=False))
+            for slot, held in borne_out:
+                self._tasks.append(self._task(held, group, slot, advise=False))
 
         slot, verdict = group.timeline.judge(frame, has_values, rules)
         if verdict is Verdict.RESTART:
             self._run_tasks()
-            rows = np.array(list(group.members.values()))
+            rows = roster.set_aside(frame.group)
             self._ensemble.history.forget(rows)
             if self._arrivals:
                 self._arrivals.state.clear(rows)
-            verdict = Verdict.NEWEST
+            slot, verdict = group.timeline.judge(frame, has_values, rules)
         task = self._task(frame, group, slot, advise=verdict is not Verdict.BEHIND)
         if verdict is Verdict.PREVIEW and has_values:
             self._preview(task)
         elif verdict is not Verdict.HELD:
             self._tasks.append(task)
-        if verdict is Verdict.NEWEST or (verdict is Verdict.PREVIEW and has_values):
-            before = roster.tick
-            roster.advance(group)
-            if roster.tick > before and roster.tick % self._sweep_every == 0:
-                self._run_tasks()
-                self._evict(list(roster.idle_series(slot, self._idle)))
+        if (
+            has_values
+            and verdict in _REPORTS
+            and roster.advance(group)
+            and roster.tick % self._sweep_every == 0
+        ):
+            self._run_tasks()
+            self._evict(list(roster.idle_series(slot, self._idle)))
 
     def _task(self, frame: Frame, group: Group, slot: int, advise: bool) -> _Task:
         if group.series != frame.series:
@@ -170,10 +177,8 @@ class Engine:
         """Advise as if the frame were taken, then put all state back."""
         self._run_tasks()
         counts = self._ensemble.history.counts
-        before, counted = (
-            [(part, part.take(task.rows)) for part in self._roster.parts.values()],
-            counts.copy(),
-        )
+        before = [(part, part.take(task.rows)) for part in self._roster.parts.values()]
+        counted = counts.copy()
         self._step([task])
         for part, taken in before:
             part.put(task.rows, taken)

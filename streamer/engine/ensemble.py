@@ -24,7 +24,7 @@ class Ensemble:
         """Take one value for each row. Returns the quantiles, the members' own, and the blend's flags."""
         timescale = self.timescale
         warped = timescale.warp(values)
-        contexts, fresh, ages = self.history.record(rows, slots, values, warped)
+        contexts, fresh = self.history.record(rows, slots, values, warped)
         if self._local:
             self._local.align(contexts, slots)
         timescale.tame(contexts)
@@ -33,7 +33,8 @@ class Ensemble:
             model.forecast(contexts, rows, fresh, members[m])
         if self._local:
             self._local.place_steps(members, slots)
-        quantiles, flags = self.blend.combine(members, warped, rows, slots, fresh, ages)
+        ages, peaks = self.history.state["age"], self.history.state["peak"]
+        quantiles, flags = self.blend.combine(members, warped, rows, slots, fresh, ages, peaks)
         if flags is not None and flags.max() > 1:
             for m, model in enumerate(self.models.values()):  # a diverged model starts that series afresh
                 model.state.clear(rows[fresh & (flags & (2 << m) > 0)])

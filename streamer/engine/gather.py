@@ -13,16 +13,17 @@ import numpy as np
 from streamer.engine.checks import Refusal, Sources
 from streamer.records import Frame, Sample
 
-_MOST_OPEN = 3
+_MOST_OPEN = 6
 _PATIENCE = 4  # frames in a row without a series, after which it is no longer listed
 _Open = dict[str, Sample]
 
 
 @dataclass(slots=True)
 class _Group:
-    misses: dict[str, int] = field(default_factory=dict)  # the listed series; those with none are waited for
+    # The listed series, and the frames that each has missed: -1 once it has reported since the last one.
+    misses: dict[str, int] = field(default_factory=dict)
     open: dict[int, _Open] = field(default_factory=dict)  # by time, in the order of their opening
-    expected: int = 0
+    expected: int = 0  # series that have missed none, and are waited for; 0 until a frame has closed
     closed: int = 0  # the time of the frame that closed last
 
 
@@ -37,12 +38,9 @@ class Gatherer:
         group = self._groups.get(name) or self._groups.setdefault(name, _Group())
         time = sample.time if sample.time in group.open else self._frame_time(group, sample.time)
         samples, frames = group.open.get(time), []
-        if sample.series not in group.misses:
-            if len(group.misses) >= self._most_series:
-                raise Refusal(
-                    "too_many_series", f"group {name!r} is at max_group_series = {self._most_series}"
-                )
-            group.misses[sample.series] = 1
+        missed = group.misses.get(sample.series)
+        if missed is None and len(group.misses) >= self._most_series:
+            raise Refusal("too_many_series", f"group {name!r} is at max_group_series = {self._most_series}")
         if samples is None or sample.series in samples:
             if samples is not None:
                 frames = self._close(name, time)
@@ -50,8 +48,11 @@ class Gatherer:
                 frames = self._close(name, next(iter(group.open))) if group.open else []
             samples = group.open[time] = {}
             self.waiting[name] = None
-        samples[sample.series] = sample
-        if len(samples) >= group.expected > 0 and all(s in samples for s, n in group.misses.items() if not n):
+        group.expected += group.expected and group.misses.get(sample.series, 1) > 0
+        samples[sample.series], group.misses[sample.series] = sample, -1
+        if len(samples) >= group.expected > 0 and all(
+            s in samples for s, n in group.misses.items() if n <= 0
+        ):
             frames += self._close(name, time)
         return frames
 
@@ -74,10 +75,10 @@ class Gatherer:
         group, frames = self._groups[name], []
         for time in sorted(time for time in group.open if time <= until):
             samples = group.open.pop(time)
-            follows = 0 < time - group.closed <= _PATIENCE * self._interval
-            misses = {s: n + follows for s, n in group.misses.items()} | dict.fromkeys(samples, 0)
+            misses = {s: n + (time > group.closed) for s, n in group.misses.items()}
+            misses |= {s: min(misses.get(s, 0), 0) for s in samples}
             group.misses = {s: n for s, n in misses.items() if n <= _PATIENCE}
-            group.expected, group.closed = sum(not n for n in group.misses.values()), time
+            group.expected, group.closed = sum(n <= 0 for n in group.misses.values()), time
             listed = [samples.get(series) for series in group.misses]
             values = np.array([s.value if s else nan for s in listed], float)
             backlogs = np.array([s.backlog if s else None for s in listed], float)
@@ -89,21 +90,17 @@ class Gatherer:
         return frames
 
     def save(self) -> dict[str, Any]:
-        """As JSON data, in which NaN is null."""
-        return {
-            name: [
-                dict(group.misses),
-                [[time, [[s.series, _null(s.value), _null(s.backlog)] for s in samples.values()]]
-                 for time, samples in group.open.items()],
-                group.closed,
-            ]
-            for name, group in self._groups.items()
-        }  # fmt: skip
+        saved = {}
+        for name, group in self._groups.items():
+            frames = [[time, [s[2:5] for s in samples.values()]] for time, samples in group.open.items()]
+            saved[name] = [dict(group.misses), frames, group.expected, group.closed]
+        return saved
 
     def restore(self, saved: dict[str, Any]) -> None:
-        for name, (misses, frames, closed) in saved.items():
-            group = self._groups[name] = _Group({s: int(n) for s, n in misses.items()}, closed=int(closed))
-            group.expected = sum(not n for n in group.misses.values())
+        for name, (misses, frames, expected, closed) in saved.items():
+            group = self._groups[name] = _Group(
+                {s: int(n) for s, n in misses.items()}, {}, int(expected), int(closed)
+            )
             for time, samples in frames:
                 numbers = np.array([sample[1:] for sample in samples], float).tolist()
                 group.open[int(time)] = {
@@ -111,7 +108,3 @@ class Gatherer:
                     for (series, *_), (value, backlog) in zip(samples, numbers, strict=True)
                 }
                 self.waiting[name] = None
-
-
-def _null(number: float | None) -> float | None:
-    return float(number) if number is not None and number == number else None

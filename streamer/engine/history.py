@@ -24,24 +24,29 @@ class History:
             {},
             values=Column((timescale.window,), np.float32, np.nan),
             last=Column((), np.int64, NEVER),  # the slot of the newest sample
-            age=Column((), np.int64),  # samples that were the newest when they came
+            age=Column((), np.int64),  # samples so far
+            peak=Column((), np.float32),  # the largest warped value so far
             key=Column((), np.int64),  # a hash of the series' name
         )
 
-    def record(self, rows: Array, slots: Array, values: Array, warped: Array) -> tuple[Array, Array, Array]:
-        """Store samples. Returns the contexts that end at `slots`, which samples are fresh, and the ages."""
+    def record(self, rows: Array, slots: Array, values: Array, warped: Array) -> tuple[Array, Array]:
+        """Store samples. Returns the contexts that end at `slots`, and which samples are fresh."""
         contexts = np.empty((len(rows), self._timescale.context), np.float32)
-        fresh, ages = np.empty(len(rows), np.bool_), np.empty(len(rows), np.int64)
-        ring, last, age, key = self.state.arrays.values()
-        _store(ring, last, age, key, self.counts, rows, slots, values, warped, fresh, ages)
+        fresh = np.empty(len(rows), np.bool_)
+        ring, last, age, peak, key = self.state.arrays.values()
+        _store(ring, last, age, peak, key, self.counts, rows, slots, values, warped, fresh)
         _read(ring, last, rows, slots, self._stride, contexts)
-        return contexts, fresh, ages
+        return contexts, fresh
 
     def windows(self, rows: Array) -> tuple[Array, Array]:
         """All that is kept of each series, up to its newest sample, and that sample's slot."""
         windows, last = np.empty((len(rows), self._timescale.window), np.float32), self.state["last"]
         _read(self.state["values"], last, rows, last[rows], self._stride, windows)
         return windows, last[rows]
+
+    def holds(self, rows: Array, slot: int) -> Array:
+        """Whether each series has a value for a slot that lies within its history."""
+        return np.isfinite(self.state["values"][rows, slot % self._timescale.window])
 
     def forget(self, rows: Array) -> None:
         self.state["values"][rows], self.state["last"][rows] = np.nan, NEVER
@@ -52,6 +57,7 @@ def _store(
     ring: Array,
     last: Array,
     age: Array,
+    peak: Array,
     key: Array,
     counts: Array,
     rows: Array,
@@ -59,7 +65,6 @@ def _store(
     values: Array,
     warped: Array,
     fresh: Array,
-    ages: Array,
 ) -> None:
     size, bits = ring.shape[1], values.view(np.uint64)
     for s in range(len(rows)):
@@ -67,21 +72,22 @@ def _store(
         known, ahead = values[s] == values[s], slot - last[row]
         fresh[s] = known and ahead > 0
         if fresh[s]:
-            if age[row] and last[row] != NEVER:
+            if last[row] != NEVER:
                 counts[1] += ahead - 1
             for skipped in range(slot - min(ahead, size) + 1, slot):
                 ring[row, skipped % size] = np.nan
             last[row] = slot
             age[row] += 1
         elif known:
-            counts[2 if ahead <= -size or np.isnan(ring[row, slot % size]) else 3] += 1
+            late = ahead <= -size or np.isnan(ring[row, slot % size])
+            counts[2 if late else 3] += 1
+            age[row] += late
         if known and ahead > -size:
-            ring[row, slot % size] = warped[s]
+            ring[row, slot % size], peak[row] = warped[s], max(peak[row], warped[s])
             mixed = (U(key[row]) + U(slot) * U(0x9E3779B97F4A7C15)) ^ bits[s]
             mixed = (mixed ^ (mixed >> U(31))) * U(0xD6E8FEB86659FD93)
             counts[0] += 1
             counts[4] = np.int64((U(counts[4]) + (mixed ^ (mixed >> U(32)))) & U(2**63 - 1))
-        ages[s] = age[row]
 
 
 @kernel

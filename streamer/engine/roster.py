@@ -8,25 +8,26 @@ import numpy as np
 
 from streamer.engine.checks import Refusal
 from streamer.engine.history import NEVER, History
-from streamer.engine.timeline import Timeline
+from streamer.engine.timeline import NEAR, Rules, Timeline
 from streamer.models.columns import Columns
 from streamer.records import Array, Frame
 
+_ASIDE = "\0aside"  # ends the name of a copy that is set aside
 _NO_ROWS = np.empty(0, np.int64)
 
 
 class Group:
     """`series`, `rows` and `port` are those of the last frame; the next is nearly always the same."""
 
-    __slots__ = ("members", "port", "rows", "seen", "series", "tick", "timeline")
+    __slots__ = ("members", "port", "rows", "seen", "series", "timeline")
 
-    def __init__(self, tick: int) -> None:
+    def __init__(self) -> None:
         self.members: dict[str, int] = {}
         self.series: Sequence[str] | None = None
         self.rows: Array = _NO_ROWS
         self.port: Any = None
         self.timeline = Timeline()
-        self.tick = self.seen = tick  # its own count of intervals, and the roster's when it last reported
+        self.seen = -1  # the roster's tick when it last reported
 
 
 class Roster:
@@ -88,9 +89,35 @@ class Roster:
         self.count += count
         return rows
 
-    def advance(self, group: Group) -> None:
-        group.tick += 1
-        group.seen = self.tick = max(self.tick, group.tick)
+    def advance(self, group: Group) -> bool:
+        """Note a report. The tick moves, and this says so, if the group has already reported in this one."""
+        moves = group.seen == self.tick
+        group.seen = self.tick = self.tick + moves
+        return moves
+
+    def set_aside(self, name: str) -> Array:
+        """Restart a group's time, and return its rows. A copy is kept, lest samples were only resent."""
+        group = self.groups[name]
+        rows = np.array(list(group.members.values()))
+        if name + _ASIDE not in self.groups:
+            copy, copied = self.groups.setdefault(name + _ASIDE, Group()), self.allocate(len(rows))
+            copy.members = dict(zip(group.members, copied.tolist(), strict=True))
+            copy.timeline, copy.seen = group.timeline, self.tick
+            for part in self.parts.values():
+                part.put(copied, part.take(rows))
+        group.timeline = Timeline()
+        return rows
+
+    def resumes(self, name: str, time: int, rules: Rules) -> bool:
+        """Whether a frame leaps back to the time that was set aside."""
+        copy, group = self.groups.get(name + _ASIDE), self.groups.get(name)
+        if copy is None or group is None:
+            return False
+        leap, ahead = (each.timeline.slot(time, rules) - each.timeline.newest for each in (group, copy))
+        return leap > NEAR and 0 < ahead <= rules.window and ahead < leap
+
+    def take_back(self, name: str) -> Group:
+        return self.groups.setdefault(name, self.groups.pop(name + _ASIDE))
 
     def idle_series(self, slot: int, idle: int) -> Iterator[tuple[str, list[str]]]:
         """Series that are `idle` slots behind their group.
@@ -100,10 +127,10 @@ class Roster:
         last = self._history.state["last"]
         for name, group in self.groups.items():
             newest = group.timeline.newest
-            if self.tick - group.seen > idle and slot - newest > idle:
+            if self.tick - group.seen > idle and (slot - newest > idle or name.endswith(_ASIDE)):
                 yield name, list(group.members)
-            elif len(group.members) > len(group.rows):
-                listed = set(group.series or ())
+            elif group.series and len(group.members) > len(group.rows):
+                listed = set(group.series)
                 yield (
                     name,
                     [s for s, row in group.members.items() if s not in listed and newest - last[row] > idle],

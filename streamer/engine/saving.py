@@ -15,7 +15,7 @@ def save_series(roster: Roster) -> Saved:
         (row for group in groups.values() for row in group.members.values()), np.int64, roster.count
     )
     meta = {
-        "groups": {name: [list(g.members), g.tick, g.seen, g.timeline.save()] for name, g in groups.items()},
+        "groups": {name: [list(g.members), g.seen, g.timeline.save()] for name, g in groups.items()},
         "bases": {name: part.basis for name, part in roster.parts.items()},
     }
     arrays = {f"{name}.{key}": a for name, part in roster.parts.items() for key, a in part.take(rows).items()}
@@ -27,8 +27,8 @@ def restore_series(roster: Roster, saved: Saved) -> list[str]:
     groups: dict[str, Any] = saved.meta["groups"]
     rows = roster.allocate(sum(len(members) for members, *_ in groups.values()))
     unassigned = iter(rows.tolist())
-    for name, (members, tick, seen, timeline) in groups.items():
-        group = roster.groups[name] = Group(int(tick))
+    for name, (members, seen, timeline) in groups.items():
+        group = roster.groups[name] = Group()
         group.members, group.seen = {str(member): next(unassigned) for member in members}, int(seen)
         group.timeline.restore(name, timeline)
         if not members or len(group.members) < len(members):

@@ -1,8 +1,8 @@
 """One group's sense of time: which interval a frame is, and whether to believe it.
 
-A frame up to `tolerance` slots ahead is taken at once. One further ahead is held until a later frame bears it
-out, so that a single wild timestamp neither freezes the group nor pushes its history out. Frames older than
-the history are refused, unless several run on from each other: then the source's clock was set back.
+A frame a few slots ahead is taken at once. One further ahead is held until another frame bears it out, so
+that a single wild timestamp neither freezes the group nor pushes its history out. Frames older than the
+history are refused, unless several run on from each other: then the source's clock was set back.
 """
 
 from enum import Enum
@@ -15,8 +15,10 @@ from streamer.engine.history import NEVER
 from streamer.records import Frame
 from streamer.settings import format_duration
 
-_RUN_TO_RESTART = 3
-_MOST_HELD = 8
+NEAR = 4  # slots
+_RUN = 3  # frames that follow each other, to be believed
+_MOST_HELD = 32
+_NUMBERS = ("advised", "newest", "newest_time", "phase", "run", "settled", "stray")
 
 
 class Verdict(Enum):
@@ -24,66 +26,67 @@ class Verdict(Enum):
     BEHIND = "only learn from it"
     PREVIEW = "only advise"
     HELD = "neither, for now"
-    RESTART = "forget the history, then as NEWEST"
+    RESTART = "set the history aside, and judge it again"
 
 
 class Rules(NamedTuple):
-    """In slots, but for the interval."""
-
     interval: int
-    tolerance: int
-    window: int
+    window: int  # slots of history
 
 
 class Timeline:
-    __slots__ = ("advised", "held", "newest", "newest_time", "phase", "run", "settled", "stray")
+    __slots__ = (*_NUMBERS, "held")
 
     def __init__(self) -> None:
-        self.newest = self.advised = self.stray = NEVER  # slots: applied, answered, last refused as too old
-        self.newest_time = self.phase = self.run = 0
-        self.settled = 0  # 1 once a second frame has borne out the first
+        self.newest = self.advised = self.stray = NEVER  # slots: applied, answered, and last far behind
+        self.newest_time = self.phase = 0
+        self.run = 0  # frames far behind that have followed each other
+        self.settled = 0  # frames taken since the first, or since the last jump
         self.held: list[Frame] = []
 
     def slot(self, time: int, rules: Rules) -> int:
-        """The nearest on a grid through the group's first frame."""
+        """The nearest on a grid that starts at the group's first frame, and follows its clock's drift."""
         return (time - self.phase + rules.interval // 2) // rules.interval
 
-    def release(self, time: int, rules: Rules) -> tuple[list[Frame], list[Frame]]:
-        """The held frames that a frame at `time` bears out, and those that it shows to be wild."""
-        held_slot, slot = self.slot(self.held[0].time, rules), self.slot(time, rules)
-        held, self.held = self.held, []
-        jumps, near_held = slot > self.newest + rules.tolerance, abs(slot - held_slot) <= rules.window
-        if slot == held_slot:  # the rest of the same frame, unless the stream has caught up with a wild one
-            borne_out, wild = len(held) >= _MOST_HELD, not jumps
-        else:
-            borne_out, wild = near_held and (jumps or slot > held_slot), not near_held
-        if borne_out:
-            self.newest, self.newest_time, self.settled = held_slot, held[0].time, 1
-            return held, []
-        if wild:
-            return [], held
-        self.held = held
-        return [], []
+    def release(self, time: int, rules: Rules) -> tuple[list[tuple[int, Frame]], list[Frame]]:
+        """The held frames that a frame at `time` bears out, with their slots, and those that are wild."""
+        slot, waiting, self.held = self.slot(time, rules), sorted(self.held, key=lambda frame: frame.time), []
+        jumps, crowded = slot > self.newest + NEAR, len(waiting) >= _MOST_HELD
+        borne_out, wild = [], []
+        for frame in waiting:
+            lead = self.slot(frame.time, rules) - slot
+            if abs(lead) > rules.window or (lead == 0 and not jumps):  # the real one has come
+                wild.append(frame)
+            elif lead < 0 or (jumps and (0 < lead <= NEAR or crowded)):
+                borne_out.append((slot + lead, frame))
+                self.newest, self.newest_time, self.settled = slot + lead, frame.time, 0
+            else:
+                self.held.append(frame)
+        return borne_out, wild
 
     def judge(self, frame: Frame, has_values: bool, rules: Rules) -> tuple[int, Verdict]:
-        if self.newest == NEVER:
+        first = self.newest == NEVER
+        if first:
             self.phase = frame.time % rules.interval
         slot = self.slot(frame.time, rules)
-        ahead = slot - self.newest
+        ahead, follows = slot - self.newest, 0 < slot - self.advised <= NEAR
         if ahead <= 0:
-            return self._behind(frame, slot, rules) if has_values else (slot, Verdict.BEHIND)
-        answered, self.advised = self.advised, slot
+            return slot, self._behind(frame, slot, rules) if has_values else Verdict.BEHIND
+        plausible = first or follows or ahead <= rules.window
+        if not has_values and not plausible:
+            raise self._wild(frame, f"{ahead} intervals after")
+        repeated, self.advised = slot == self.advised, slot
         if not has_values:
-            return slot, Verdict.BEHIND if slot == answered else Verdict.PREVIEW
-        near = ahead <= rules.tolerance or (not self.held and 0 < slot - answered <= rules.tolerance)
-        if near or self.newest == NEVER:
-            self.settled = int(self.newest != NEVER)
+            return slot, Verdict.BEHIND if repeated else Verdict.PREVIEW
+        if first or ahead <= NEAR or (follows and not self.held):
             self.newest, self.newest_time, self.run = slot, frame.time, 0
+            self.settled = min(self.settled + 1, _RUN)
+            self.phase += (frame.time - self.phase - slot * rules.interval) // 8
             return slot, Verdict.NEWEST
         self.held.append(frame._replace(value=frame.value.copy()))
-        return slot, Verdict.PREVIEW if len(self.held) == 1 and ahead <= rules.window else Verdict.HELD
+        return slot, Verdict.PREVIEW if plausible and not repeated else Verdict.HELD
 
-    def _behind(self, frame: Frame, slot: int, rules: Rules) -> tuple[int, Verdict]:
+    def _behind(self, frame: Frame, slot: int, rules: Rules) -> Verdict:
         behind, apart = self.newest - slot, abs(frame.time - self.newest_time)
         if not behind and apart * 20 > rules.interval:
             raise Refusal(
@@ -91,35 +94,32 @@ class Timeline:
                 f"group {frame.group!r} has two frames {format_duration(apart)} apart, "
                 f"but interval is {format_duration(rules.interval)}",
             )
-        if behind > rules.tolerance and slot != self.stray:
-            self.run, self.stray = self.run + 1 if 0 < slot - self.stray <= rules.tolerance else 1, slot
-        too_old = behind >= rules.window
-        if (too_old or not self.settled) and behind > rules.tolerance and self.run >= _RUN_TO_RESTART:
-            self.newest = NEVER
-            return self.judge(frame, True, rules)[0], Verdict.RESTART
-        if too_old:
-            raise Refusal(
-                "wild_time", f"the time is {behind} intervals before the newest of group {frame.group!r}"
-            )
-        return slot, Verdict.BEHIND
+        if behind <= NEAR or (slot == self.stray and behind < rules.window):
+            return Verdict.BEHIND
+        if slot != self.stray:
+            self.run, self.stray = self.run + 1 if 0 < slot - self.stray <= 2 * NEAR else 1, slot
+        if behind < rules.window:
+            # If the newest time rests on a frame or two, this run may be the true one. Advice must not wait.
+            return Verdict.NEWEST if self.run >= _RUN and self.settled < _RUN - 1 else Verdict.BEHIND
+        if self.run < _RUN:
+            raise self._wild(frame, f"{behind} intervals before")
+        return Verdict.RESTART
+
+    def _wild(self, frame: Frame, distance: str) -> Refusal:
+        return Refusal("wild_time", f"the time is {distance} the newest of group {frame.group!r}")
 
     def save(self) -> list[Any]:
-        """As JSON data, in which NaN is null."""
         held = [
-            [frame.time, list(frame.series), _nulled(frame.value), _nulled(frame.backlog)]
-            for frame in self.held
+            [time, list(series), value.tolist(), None if backlog is None else backlog.tolist()]
+            for _, time, series, value, backlog, _ in self.held
         ]
-        return [held, *(getattr(self, name) for name in self.__slots__ if name != "held")]
+        return [held, *(getattr(self, name) for name in _NUMBERS)]
 
     def restore(self, group: str, saved: list[Any]) -> None:
         held, *numbers = saved
-        for name, number in zip((name for name in self.__slots__ if name != "held"), numbers, strict=True):
+        for name, number in zip(_NUMBERS, numbers, strict=True):
             setattr(self, name, int(number))
         self.held = [
             Frame(group, int(time), series, np.array(value, float), backlog and np.array(backlog, float))
             for time, series, value, backlog in held
         ]
-
-
-def _nulled(numbers: Any) -> list[float | None] | None:
-    return None if numbers is None else [number if number == number else None for number in numbers.tolist()]

@@ -50,7 +50,6 @@ class Blend:
         self.state = Columns(
             {"horizon": horizon, "models": list(members)},
             {"sums": np.zeros((count + 1, 5 + levels)), "faults": np.zeros((count, len(FAULTS)), np.int64)},
-            peak=Column((), F),
             losses=Column((probes, count), F),
             stretch=Column((probes, levels), F, 1),
             due=Column((probes, horizon), np.int64, _NEVER),
@@ -59,15 +58,23 @@ class Blend:
         self._fixed = (*self.state.shared.values(), tuning, steps, nearest, tuple(range(count)))
 
     def combine(
-        self, members: Array, warped: Array, rows: Array, slots: Array, fresh: Array, ages: Array
+        self,
+        members: Array,
+        warped: Array,
+        rows: Array,
+        slots: Array,
+        fresh: Array,
+        ages: Array,
+        peaks: Array,
     ) -> tuple[Array, Array | None]:
         """Quantiles [series, step, level], and the series' flags unless all are clear.
 
         `members[member, series, step, level]` comes warped, and is left unwarped, ordered and finite.
+        `ages` and `peaks` are by row: the count of samples, and the largest warped value.
         """
         quantiles, flags = np.empty(members.shape[1:], F), np.empty(len(rows), np.uint8)
         own: tuple = (*self.state.arrays.values(), *self._fixed)
-        batch: tuple = (members, warped, rows, slots, fresh, ages, quantiles, flags)
+        batch: tuple = (members, warped, rows, slots, fresh, ages, peaks, quantiles, flags)
         flagged = _combine(*own, *batch)
         return quantiles, flags if flagged else None
 
@@ -148,7 +155,6 @@ def _weigh(losses: Array, row: int, probe: int, count: int, flag: int, alone: bo
 
 @kernel
 def _combine(
-    peak: Array,
     losses: Array,
     stretch: Array,
     due: Array,
@@ -165,6 +171,7 @@ def _combine(
     slots: Array,
     fresh: Array,
     ages: Array,
+    peaks: Array,
     quantiles: Array,
     flags: Array,
 ) -> int:
@@ -174,11 +181,10 @@ def _combine(
     weights, newest = np.empty((len(probes), count), F), np.empty(count + 1, F)
     flagged, slot, place = 0, _NEVER, U(0)
     for s in range(series):
-        row, flag = U(rows[s]), WARMING if ages[s] < warm_up else 0
+        row = U(rows[s])
+        flag = WARMING if ages[row] < warm_up else 0
         if slots[s] != slot:
             slot, place = slots[s], U(slots[s] % horizon)
-        if fresh[s]:
-            peak[row] = max(peak[row], warped[s])
         truth = _unwarped(warped[s], cubed)
 
         for m in range(count - 1):
@@ -186,7 +192,7 @@ def _combine(
             for k in range(horizon):
                 for level in range(4):
                     size += abs(members[m, s, k, level])
-            if not size <= F(_RUNAWAY * 4 * horizon) * max(peak[row], members[count - 1, s, 0, 3]):
+            if not size <= F(_RUNAWAY * 4 * horizon) * peaks[row]:
                 faults[m, 1 if size < np.inf else 0] += fresh[s]
                 flag |= 2 << m
                 for k in range(horizon):
@@ -200,7 +206,7 @@ def _combine(
             if scored:
                 for m in range(count + 1):
                     newest[m] = _score(truth, pending, row, p, place, m)
-                share, covered = max(rate, F(1) / F(ages[s])), truth <= pending[row, p, place, count, 2]
+                share, covered = max(rate, F(1) / F(ages[row])), truth <= pending[row, p, place, count, 2]
                 usual = _remember(losses, row, p, newest, count, share, truth, covered)
                 for level in range(4):
                     quantile = pending[row, p, place, count, level]

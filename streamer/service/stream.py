@@ -19,7 +19,8 @@ from streamer.service.watch import Watch
 
 log = logging.getLogger(__name__)
 
-_SLICE = 512  # Records in one turn. Heartbeats share the loop.
+# Records in one turn, as heartbeats share the loop. After a long outage a cell takes milliseconds.
+_SLICES = {"pon": 512, "cell": 64}
 _IDLE_MS, _WAITING_MS = 100, 10  # How long a poll waits, and how long while advice or samples wait on it.
 _STALL = 0.5  # After a turn of more seconds than this, what we knew of the log's end is out of date.
 _FATAL = (  # Only the operator can cure these.
@@ -56,10 +57,10 @@ class Stream:
         self._stages = [metrics.histogram("stage_seconds", stage) for stage in ("wait", "decode", "engine")]
 
     async def run(self) -> None:
-        timeout_ms = _IDLE_MS
+        timeout_ms, most = _IDLE_MS, _SLICES[self._settings.pipeline]
         while True:
             try:
-                batches = await self._consumer.getmany(timeout_ms=timeout_ms, max_records=_SLICE)
+                batches = await self._consumer.getmany(timeout_ms=timeout_ms, max_records=most)
             except KafkaError as error:
                 if isinstance(error, _FATAL):
                     raise

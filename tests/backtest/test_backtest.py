@@ -168,3 +168,13 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
         exec(example, {})
     assert (tmp_path / "report.html").exists()
+
+
+def test_options_and_a_config_file_reach_the_engine(tmp_path):
+    table, config = tmp_path / "cells.csv", tmp_path / "foregrant.toml"
+    frame(cells.hours(5, 200)).write_csv(table)
+    config.write_text("[cell.engine]\nhorizon = 4\n")
+    options = (table, "--json", "--config", config, "--model", "gp", "--clusters", 2)
+    default, paper = (json.loads(command(*options, *more).stdout) for more in ((), ("--gp-kernel", "paper")))
+    assert (default["model"], default["horizon"], len(default["clusters"])) == ("gp", 4, 2)
+    assert default["models"]["gp"]["mae"] != paper["models"]["gp"]["mae"]

@@ -46,7 +46,7 @@ def test_quarter_hours_sent_to_an_hourly_pipeline_are_refused(cell):
     assert "15min apart, but interval is 1h" in rejection.message
 
 
-@pytest.mark.parametrize("wild", [-(10**5), 500, 10**5])
+@pytest.mark.parametrize("wild", [-(10**5), 40, 500, 10**5])
 @pytest.mark.parametrize("single", [False, True], ids=["frames", "samples"])
 def test_one_wild_time_changes_no_other_forecast(rig, wild, single):
     frames = rig.frames(rig.traffic(100, count=1))
@@ -80,6 +80,45 @@ def test_hours_that_come_in_any_order_after_an_outage_are_all_kept(cell):
     other = cell.with_settings()
     other.run(cell.frames([[slot] for slot in range(82)]))
     assert cell.engine.counts()["digest"] == other.engine.counts()["digest"]
+
+
+def based_on(rig, advice):
+    return [(a.based_on - rig.frame(0, [0]).time) // rig.settings.interval for a in advice]
+
+
+def test_a_later_gap_does_not_bear_out_a_wild_time(cell):
+    slots = [*range(50), 770, *range(50, 60), *range(72, 90)]
+    assert based_on(cell, cell.run([cell.frame(slot, [5]) for slot in slots])) == slots
+
+
+def test_two_wild_times_in_a_row_do_not_freeze_a_group(cell):
+    advice = cell.run([cell.frame(slot, [5]) for slot in [*range(50), 770, 771, *range(50, 60)]])
+    assert based_on(cell, advice)[-8:] == list(range(52, 60))
+
+
+def test_resending_samples_older_than_the_history_wipes_nothing(pon):
+    frames = pon.frames(pon.traffic(1210))
+    advice, _ = pon.engine.observe([*frames[:1200], *frames[:20], *frames[1200:]])
+    np.testing.assert_array_equal(advice[-1].quantiles, pon.with_settings().run(frames)[-1].quantiles)
+    assert pon.engine.series_count == 3
+
+
+def test_a_frame_of_nulls_with_a_wild_time_gets_no_advice(rig):
+    advice, (rejection,) = rig.engine.observe([rig.frame(0, [1]), rig.frame(10**5, [np.nan])])
+    assert (len(advice), rejection.reason) == (1, "wild_time")
+
+
+def test_the_grid_follows_a_clock_that_steps_by_half_an_interval(pon):
+    jitter = np.random.default_rng(0).integers(-50, 50, 300) + np.where(np.arange(300) < 100, 0, 1000)
+    frames = [f._replace(time=f.time + int(j)) for f, j in zip(pon.frames([[1]] * 300), jitter, strict=True)]
+    assert len(pon.engine.observe(frames)[0]) >= 298
+
+
+def test_new_groups_do_not_move_the_tick(cell):
+    cell.run(
+        [Sample(None, hour * cell.settings.interval, str(n), 1.0) for hour in range(3) for n in range(50)]
+    )
+    assert cell.engine.tick == 2
 
 
 def test_idle_series_and_groups_are_evicted_and_their_rows_start_clean(pon):

@@ -1,11 +1,11 @@
 """Saving, restoring, and what training hands back."""
 
+import json
 import pickle
 import subprocess
 import sys
 
 import numpy as np
-import orjson
 import pytest
 
 from streamer.engine import Engine
@@ -16,7 +16,7 @@ from streamer.records import InputError, Sample
 def restored(rig, **settings):
     other, saved = rig.with_settings(**settings), rig.engine.save()
     other.engine, notes = Engine.restore(
-        other.settings, saved._replace(meta=orjson.loads(orjson.dumps(saved.meta)))
+        other.settings, saved._replace(meta=json.loads(json.dumps(saved.meta)))
     )
     return other, notes
 

@@ -108,6 +108,28 @@ def test_a_silent_series_holds_up_one_frame_and_is_then_dropped(pon):
     assert (len(advice), advice[-1].series, pon.engine.gathering) == (8, ["a", "b"], False)
 
 
+@pytest.mark.parametrize("upset", ["joins", "returns", "duplicate", "fast clock"])
+def test_gathering_soon_has_whole_frames_again(pon, upset):
+    samples = samples_of(pon.frames([[1, 2, 3, 4]] * 40))
+    if upset == "duplicate":
+        samples.insert(40, samples[40])
+    elif upset == "fast clock":
+        samples = [s._replace(time=s.time + 6000 * (s.series == "d")) for s in samples]
+    else:
+        absent = range(0 if upset == "joins" else 4, 10)
+        samples = [s for i, s in enumerate(samples) if s.series != "d" or i // 4 not in absent]
+    advice = pon.run(samples)[-20:]
+    assert [sorted(a.value) for a in advice] == [[1, 2, 3, 4]] * 20
+    assert advice[-1].based_on == pon.frame(39, [0]).time
+
+
+def test_a_resent_count_of_bytes_sent_keeps_the_arrivals_derived_from_it(pon):
+    frames = [pon.frame(t, [100], backlog=[queue]) for t, queue in enumerate([0, 800, 800, 800, 800])]
+    resent, once = (pon.with_settings(value_is="sent") for _ in range(2))
+    last = resent.run([*frames[:4], frames[1], frames[4]])[-1]
+    np.testing.assert_array_equal(last.quantiles, once.run(frames)[-1].quantiles)
+
+
 def test_when_frames_are_flushed_changes_nothing_learned(pon):
     samples, other, rng = (
         samples_of(pon.frames(pon.traffic(30))),

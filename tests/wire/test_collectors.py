@@ -165,6 +165,22 @@ def test_a_wild_timestamp_costs_a_counter_two_intervals(wild):
     assert amounts([0, 1, 2, 3, 4], [0, 60, wild, 180, 240]) == [1, None, None, 1]
 
 
+def test_a_timestamp_some_intervals_ahead_makes_no_spike():
+    seconds = [60 * (minute + 10 * (minute == 3)) for minute in range(20)]
+    assert amounts(range(0, 20_000, 1000), seconds)[5:] == [1000] * 14
+
+
+def test_a_reading_resent_from_long_ago_is_ignored():
+    order = [*range(20), 0, 20]
+    assert amounts([1000 * n for n in order], [60 * n for n in order]) == [1000] * 20
+
+
+def test_one_negative_amount_rejects_its_whole_batch():
+    reader = decoder(kind="amount", value="fields.ifHCInOctets")
+    with pytest.raises(InputError, match="'onu8' reads -5"):
+        feed(reader, {"metrics": [metric(0, 5), metric(0, -5, "onu8")]})
+
+
 def test_polls_far_slower_than_the_interval_are_reported(caplog):
     assert amounts([0, 1, 2], [0, 3600, 7200]) == []
     (warning,) = caplog.messages

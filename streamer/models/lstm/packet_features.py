@@ -38,7 +38,7 @@ def _track(trackers: Array, row: int, value: float) -> None:
     if value > 0:
         trackers[row, _ACTIVE] = value
         trackers[row, _SMALL] = trackers[row, _SMALL] + F(1) if F(4) * value < base + unit else F(0)
-    if trackers[row, _SMALL] > 1024:
+    if trackers[row, _SMALL] > 256:
         count = unit = trackers[row, _SMALL] = F(0)
     if unit > 0 and abs(value - base) > F(_OFF_SCALE) * unit:
         count *= F(0.9)

@@ -4,10 +4,11 @@ import logging
 import math
 from typing import Any
 
-from streamer.records import Frame, InputError, Sample, Saved
+from streamer.records import LARGEST_VALUE, Frame, InputError, Sample, Saved
 from streamer.service.wire.counters import Counters
 from streamer.service.wire.mapping import Mapping, Reading, cut_time_advice
 from streamer.service.wire.settings import InputSettings
+from streamer.service.wire.values import show
 from streamer.settings import SECOND
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,10 @@ class CollectorReader:
     def read(self, record: Any, source: Any) -> list[Frame | Sample]:
         readings = self._mapping.read(record)
         whole_seconds = self._check_resolution(readings)
+        for reading in readings:  # the engine would refuse only these, and take the rest of the record
+            for number in (None if self._counters else reading.value, reading.backlog):
+                if number is not None and not 0 <= number * self._scale <= LARGEST_VALUE:
+                    raise InputError(f"{show(reading.series)} reads {number}, outside 0 to {LARGEST_VALUE:g}")
         if self._counters:
             samples = self._counters.spread(readings, source)
         else:

@@ -36,9 +36,10 @@ class _Counter(NamedTuple):
     just_reset: bool
     seen: int  # the table's clock at the last reading
     known_from: int  # an interval that starts before this was not counted in full
+    overtaken: int = 0  # readings in a row that were stamped before the last
 
 
-_COLUMN_TYPES = (np.int64, np.uint64, np.int64, np.float64, np.float64, np.bool_, np.int64, np.int64)
+_COLUMN_TYPES = (np.int64, np.uint64, np.int64, np.float64, np.float64, np.bool_, *[np.int64] * 3)
 
 
 class Counters:
@@ -72,8 +73,15 @@ class Counters:
         fresh = _Counter(time, count, time - time % interval, 0.0, 0.0, False, self._clock, time)
         if last is None:
             return fresh, []
-        span = time - last.time
-        if abs(span) > self._settings.max_spread * interval:
+        span, step = time - last.time, (count - last.total) % self._modulus
+        far = abs(span) > self._settings.max_spread * interval
+        if span < 0:
+            # An earlier time with a higher count means a wrong stamp: the last one, if it happens twice.
+            # With a lower count it is resent, or else the device and its clock have restarted.
+            patience = (0 if far else 1) if 0 < 2 * step < self._modulus else (3 if far else math.inf)
+            if last.overtaken < patience:
+                return last._replace(overtaken=last.overtaken + (patience < math.inf)), []
+        if far:
             self._warn(
                 "gap",
                 f"readings of {show(reading.series)} are {abs(span) / SECOND:g} s apart, more than "
@@ -88,11 +96,10 @@ class Counters:
                 f"{cut_time_advice(interval)}"
             )
         if span <= 0:
-            return last, []  # resent or overtaken: what it counted is already spread
+            return fresh._replace(peak=last.peak) if span else last, []
 
         ends = range(last.edge + interval, time + int(_EARLY * interval) + 1, interval)
         edge = ends[-1] if ends else last.edge
-        step = (count - last.total) % self._modulus
         if self._is_gap(last, count, step, span):
             after = fresh._replace(edge=edge, peak=last.peak * _GAP_DECAY, just_reset=count < last.total)
             return after, [(end - interval, math.nan) for end in ends[-1:]]
