@@ -18,10 +18,8 @@ _LEVELS = tuple(map(F, LEVELS))
 FAULTS = ("not_finite", "runaway")
 WARMING = 1  # in a series' flags; bit m + 1 is set when member m diverged
 _RUNAWAY = 30  # times the series' largest warped value
-_WORST = F(
-    1.5
-)  # times the least loss: a member gets no weight there, and is never further from winning some back
-_NEGLIGIBLE = F(1.01 * _WORST**-16)  # weights go as loss ** -16
+_NEGLIGIBLE = F(0.01)  # weights go as loss ** -16, less this: none is left at 4/3 of the least loss
+_WORST = F(1.5)  # times the least loss, so that a member is never far from winning weight back
 _PACES = (F(-0.02), F(0), F(0.02), F(0.06))  # of calibration, by level; misses of q99 are rare
 _TINY = F(1e-25)  # keeps an idle series clear of denormal floats
 _NEVER = np.iinfo(np.int64).min
