@@ -77,8 +77,9 @@ def hold(bootstrap: str, ports: int, seconds: float) -> Load:
     """One worker with default settings, under ports of 64 ONUs at 2 ms."""
     with Deployment(bootstrap) as deployment:
         worker = deployment.start().ready()
-        with Feeder(deployment, port_frames(ports, cycle=2_000), 1, INTERVAL / 1e6):
-            time.sleep(3)
+        with Feeder(deployment, port_frames(ports, cycle=2_000), 1, INTERVAL / 1e6) as feeder:
+            time.sleep(30)  # While Java compiles the broker, it leaves the worker too little of two cores.
+            feeder.wait_until_applied()
             before = _reading([worker])
             time.sleep(seconds)
             return _since(before, [worker])

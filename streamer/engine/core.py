@@ -3,7 +3,7 @@
 A sample's way: check -> frame -> place in time -> history -> forecast -> score and blend -> allocate.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -282,7 +282,7 @@ class Engine:
     def series_count(self) -> int:
         return self._roster.count
 
-    def groups(self) -> Iterable[str]:
+    def groups(self) -> Collection[str]:
         return self._roster.groups.keys()
 
     def counts(self) -> dict[str, int]:

@@ -13,7 +13,8 @@ from streamer.service.settings import Settings
 from streamer.service.snapshot import Position, Snapshot
 from streamer.service.wire import Decoder
 
-_IN_FLIGHT = 16  # A live log may always be a few records ahead. Only more than this is a backlog.
+# A live log is always a little ahead: some records, and at 2 ms some intervals. Only more is a backlog.
+_RECORDS_IN_FLIGHT, _INTERVALS_IN_FLIGHT = 16, {"pon": 4, "cell": 0}
 
 
 class Partition:
@@ -35,6 +36,7 @@ class Partition:
         ] = {}  # Each group's newest advice, until it is known not to be superseded.
         self.last_read = 0.0  # On the monotonic clock.
         self.training_clock = 0.0  # Seconds of the trainer's time that it has had.
+        self._singles = False  # Whether records last held single samples, not frames.
         self._settings = settings
         self._decoder = Decoder(settings.input, settings.engine.interval)
 
@@ -52,7 +54,10 @@ class Partition:
 
     @property
     def behind(self) -> bool:
-        return self.lag > _IN_FLIGHT
+        if self.lag <= _RECORDS_IN_FLIGHT:
+            return False
+        each_interval = self.engine.series_count if self._singles else len(self.engine.groups())
+        return self.lag > _RECORDS_IN_FLIGHT + _INTERVALS_IN_FLIGHT[self._settings.pipeline] * each_interval
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.position, {"engine": self.engine.save(), "decoder": self._decoder.save()})
@@ -75,6 +80,7 @@ class Partition:
                 items += self._decoder.decode(record.value, record)
             except InputError as error:
                 rejections.append(Rejection(record, "undecodable", str(error)))
+        self._singles = bool(items) and isinstance(items[-1], Sample)
         return items, rejections
 
     def advance(self, records: Sequence[ConsumerRecord]) -> None:
