@@ -10,7 +10,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import orjson
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -114,7 +114,7 @@ class Claims:
             if stale := self._stale(modelled):
                 await self._write(stale, None)
 
-    def _stale(self, modelled: dict[int, Iterable[str]]) -> list[tuple[int, int, str]]:
+    def _stale(self, modelled: dict[int, Collection[str]]) -> list[tuple[int, int, str]]:
         """A quiet group's claim stays for as long as it has a model here and nobody else wants it."""
         now, stale = time.monotonic(), []
         for count, holders in self._holders.items():
