@@ -4,6 +4,7 @@ Times are integer microseconds since 1970, and mark the start of an interval. Na
 """
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 State = Literal["warming", "ready", "fallback"]
 
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LEVELS = (0.10, 0.50, 0.90, 0.99)
 LEVEL_NAMES = ("q10", "q50", "q90", "q99")
 LARGEST_VALUE = 1e18

@@ -4,7 +4,7 @@ A sample's way: check -> frame -> place in time -> history -> forecast -> score 
 """
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class _Task(NamedTuple):
     frame: Frame
     group: Group
     rows: Array
+    port: Any
     slot: int
     advise: bool
 
@@ -111,67 +112,79 @@ class Engine:
         return [Frame(sample.series, sample.time, [sample.series], value, backlog, sample.source)]
 
     def _admit(self, frame: Frame) -> None:
-        roster, rules = self._roster, self._rules
         has_values = check_frame(frame, needs_backlog=self._arrivals is not None)
-        group = roster.groups.get(frame.group)
-        if group is None or group.series != frame.series:
-            self._make_room(frame)
-            group = roster.groups.get(frame.group) or Group()
-        if roster.resumes(frame.group, frame.time, rules):
-            self._run_tasks()
-            self._evict([(frame.group, list(group.members))])
-            group = roster.take_back(frame.group)
+        group = self._group_of(frame)
         if group.timeline.held:
-            borne_out, wild = group.timeline.release(frame.time, rules)
-            for held in wild:
-                self._rejected += rejections(held, "wild_time", _UNCONFIRMED)
-            for slot, held in borne_out:
-                self._tasks.append(self._task(held, group, slot, advise=False))
-
-        slot, verdict = group.timeline.judge(frame, has_values, rules)
+            self._release_held(group, frame.time)
+        slot, verdict = group.timeline.judge(frame, has_values, self._rules)
         if verdict is Verdict.RESTART:
-            self._run_tasks()
-            rows = roster.set_aside(frame.group)
-            self._ensemble.history.forget(rows)
-            if self._arrivals:
-                self._arrivals.state.clear(rows)
-            slot, verdict = group.timeline.judge(frame, has_values, rules)
+            self._restart(frame.group)
+            slot, verdict = group.timeline.judge(frame, has_values, self._rules)
         task = self._task(frame, group, slot, advise=verdict is not Verdict.BEHIND)
         if verdict is Verdict.PREVIEW and has_values:
             self._preview(task)
         elif verdict is not Verdict.HELD:
             self._tasks.append(task)
-        if (
-            has_values
-            and verdict in _REPORTS
-            and roster.advance(group)
-            and roster.tick % self._sweep_every == 0
-        ):
-            self._run_tasks()
-            self._evict(list(roster.idle_series(slot, self._idle)))
+        if has_values and verdict in _REPORTS:
+            self._note_report(group, slot)
+
+    def _group_of(self, frame: Frame) -> Group:
+        """With room for the frame's series. A new group joins the roster once it is seated."""
+        roster = self._roster
+        group = roster.groups.get(frame.group)
+        if group is None or group.series != frame.series:
+            self._make_room(frame)
+            group = roster.groups.get(frame.group) or Group()
+        if group.timeline.leaps(frame.time, self._rules) and roster.resumes(frame, self._rules):
+            self._evict([(frame.group, list(group.members))])
+            group = roster.take_back(frame.group)
+        return group
+
+    def _release_held(self, group: Group, time: int) -> None:
+        borne_out, wild = group.timeline.release(time, self._rules)
+        self._reject_wild(wild)
+        self._tasks += [self._task(held, group, slot, advise=False) for slot, held in borne_out]
+
+    def _reject_wild(self, frames: list[Frame]) -> None:
+        for frame in frames:
+            self._rejected += rejections(frame, "wild_time", _UNCONFIRMED)
+
+    def _restart(self, name: str) -> None:
+        self._run_tasks()
+        rows = self._roster.set_aside(name)
+        self._ensemble.history.forget(rows)
+        if self._arrivals:
+            self._arrivals.state.clear(rows)
+
+    def _note_report(self, group: Group, slot: int) -> None:
+        """Now and then, as the tick moves, idle series go."""
+        roster = self._roster
+        moved = roster.advance(group)
+        if moved and roster.tick % self._sweep_every == 0:
+            self._evict(roster.idle_series(slot, self._idle))
 
     def _task(self, frame: Frame, group: Group, slot: int, advise: bool) -> _Task:
         if group.series != frame.series:
             self._roster.seat(frame.group, group, frame.series)
-        return _Task(frame, group, group.rows, slot, advise)
+            group.port = self._allocator.port(frame.group, frame.series)
+        return _Task(frame, group, group.rows, group.port, slot, advise)
 
     def _make_room(self, frame: Frame) -> None:
         """At the limit, groups that are idle by this frame's time make way, as the tick may have stopped."""
         roster = self._roster
         if missing := roster.missing_room(frame, self.series_limit):
-            self._run_tasks()
             self._evict(roster.stalest(frame.group, frame.time // self._rules.interval - self._idle, missing))
             if roster.missing_room(frame, self.series_limit):
                 raise Refusal("too_many_series", f"the worker is at max_series = {self.settings.max_series}")
 
-    def _evict(self, idle: list[tuple[str, list[str]]]) -> None:
-        for name, series in idle:
+    def _evict(self, idle: Iterable[tuple[str, list[str]]]) -> None:
+        self._run_tasks()  # before `idle` is read, as they may bring its series up to date
+        for name, series in list(idle):
             held = self._roster.groups[name].timeline.held
             self._roster.evict(name, series)
             if name not in self._roster.groups:
                 self._gatherer.forget(name)
-                for frame in held:
-                    self._rejected += rejections(frame, "wild_time", _UNCONFIRMED)
+                self._reject_wild(held)
 
     def _preview(self, task: _Task) -> None:
         """Advise as if the frame were taken, then put all state back."""
@@ -208,7 +221,7 @@ class Engine:
     def _step(self, tasks: list[_Task]) -> None:
         arrived = [task.frame.value for task in tasks]
         if self._arrivals:
-            for i, (frame, _, rows, slot, _) in enumerate(tasks):
+            for i, (frame, _, rows, _, slot, _) in enumerate(tasks):
                 if frame.backlog is not None:
                     arrived[i] = self._arrivals.derive(rows, slot, frame.value, frame.backlog)
         if len(tasks) == 1:
@@ -220,32 +233,17 @@ class Engine:
         quantiles, members, flags = self._ensemble.step(rows, slots, np.ascontiguousarray(values, np.float64))
 
         end = 0
-        for (frame, group, rows, slot, advise), value in zip(tasks, arrived, strict=True):
+        interval = self._rules.interval
+        for (frame, _, rows, port, slot, advise), value in zip(tasks, arrived, strict=True):
             first, end = end, end + len(rows)
             if not advise:
                 continue
-            port = group.port if rows is group.rows else None
-            port = port or self._allocator.port(frame.group, frame.series)
-            if rows is group.rows:
-                group.port = port
             own = quantiles[first:end]
             grant = port.grant(own, frame.backlog)
             self._ledger.settle(rows, slot, value, grant)
             state = "ready" if flags is None else _state(flags[first:end].tobytes())
-            interval = self._rules.interval
-            self._advice.append(
-                Advice(
-                    frame.group,
-                    frame.time,
-                    interval,
-                    state,
-                    frame.series,
-                    value,
-                    own,
-                    grant,
-                    members[:, first:end],
-                )
-            )
+            forecast = (value, own, grant, members[:, first:end])
+            self._advice.append(Advice(frame.group, frame.time, interval, state, frame.series, *forecast))
 
     def training_job(self) -> Job | None:
         """The next job, once a training period has passed since the last."""

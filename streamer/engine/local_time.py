@@ -1,14 +1,13 @@
 """History by the local clock, so that a day back is the same time yesterday across a clock change."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamer.records import Array
+from streamer.records import EPOCH, Array
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _CHUNK = 1024
 
 
@@ -46,7 +45,7 @@ class LocalTime:
 def _offsets(zone: str, interval: int, chunk: int) -> Array:
     """The zone's offset from UTC, in intervals, at each slot of a chunk."""
     starts = np.clip(np.arange(chunk * _CHUNK, (chunk + 1) * _CHUNK) * float(interval), 0, 2e17)
-    moments = ((_EPOCH + timedelta(microseconds=start)).astimezone(ZoneInfo(zone)) for start in starts)
+    moments = ((EPOCH + timedelta(microseconds=start)).astimezone(ZoneInfo(zone)) for start in starts)
     return np.array(
         [(moment.utcoffset() or timedelta()) / timedelta(microseconds=interval) for moment in moments]
     )

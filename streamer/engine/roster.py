@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.engine.checks import Refusal
 from streamer.engine.history import NEVER, History
-from streamer.engine.timeline import NEAR, Rules, Timeline
+from streamer.engine.timeline import Rules, Timeline
 from streamer.models.columns import Columns
 from streamer.records import Array, Frame
 
@@ -71,7 +71,7 @@ class Roster:
             rows = self.allocate(len(new))
             self._history.state["key"][rows] = [_key(name, member) for member in new]
             group.members.update(zip(new, rows.tolist(), strict=True))
-        group.series, group.port = series[:], None
+        group.series = series[:]
         group.rows = np.array([group.members[member] for member in series], np.int64)
 
     def allocate(self, count: int) -> Array:
@@ -108,13 +108,13 @@ class Roster:
         group.timeline = Timeline()
         return rows
 
-    def resumes(self, name: str, time: int, rules: Rules) -> bool:
-        """Whether a frame leaps back to the time that was set aside."""
-        copy, group = self.groups.get(name + _ASIDE), self.groups.get(name)
+    def resumes(self, frame: Frame, rules: Rules) -> bool:
+        """Whether a frame that leaps ahead lands in the time that was set aside."""
+        copy, group = self.groups.get(frame.group + _ASIDE), self.groups.get(frame.group)
         if copy is None or group is None:
             return False
-        leap, ahead = (each.timeline.slot(time, rules) - each.timeline.newest for each in (group, copy))
-        return leap > NEAR and 0 < ahead <= rules.window and ahead < leap
+        leap, ahead = (each.timeline.slot(frame.time, rules) - each.timeline.newest for each in (group, copy))
+        return 0 < ahead <= rules.window and ahead < leap
 
     def take_back(self, name: str) -> Group:
         return self.groups.setdefault(name, self.groups.pop(name + _ASIDE))

@@ -48,10 +48,13 @@ class Timeline:
         """The nearest on a grid that starts at the group's first frame, and follows its clock's drift."""
         return (time - self.phase + rules.interval // 2) // rules.interval
 
+    def leaps(self, time: int, rules: Rules) -> bool:
+        return self.slot(time, rules) > self.newest + NEAR
+
     def release(self, time: int, rules: Rules) -> tuple[list[tuple[int, Frame]], list[Frame]]:
         """The held frames that a frame at `time` bears out, with their slots, and those that are wild."""
         slot, waiting, self.held = self.slot(time, rules), sorted(self.held, key=lambda frame: frame.time), []
-        jumps, crowded = slot > self.newest + NEAR, len(waiting) >= _MOST_HELD
+        jumps, crowded = self.leaps(time, rules), len(waiting) >= _MOST_HELD
         borne_out, wild = [], []
         for frame in waiting:
             lead = self.slot(frame.time, rules) - slot

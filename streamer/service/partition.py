@@ -31,9 +31,7 @@ class Partition:
         self.end = 0  # Of the log, as last heard.
         self.last_heard = time.monotonic()  # When its broker last answered a fetch, with records or without.
         self.fetch_stamp: int | None = None  # aiokafka's mark of that answer.
-        self.held: dict[
-            str, Answer
-        ] = {}  # Each group's newest advice, until it is known not to be superseded.
+        self.held: dict[str, Answer] = {}  # Each group's newest, until it is known not to be superseded.
         self.last_read = 0.0  # On the monotonic clock.
         self.training_clock = 0.0  # Seconds of the trainer's time that it has had.
         self._singles = False  # Whether records last held single samples, not frames.

@@ -45,12 +45,8 @@ class Stream:
     ) -> None:
         self.last_turn = time.monotonic()
         self._settings, self._consumer, self._ownership, self._claims = settings, consumer, ownership, claims
-        self._publisher, self._dead_letters, self._watch, self._metrics = (
-            publisher,
-            dead_letters,
-            watch,
-            metrics,
-        )
+        self._publisher, self._dead_letters = publisher, dead_letters
+        self._watch, self._metrics = watch, metrics
         self._active = ownership.active
         self._newest_only = settings.service.publish == "newest"
         self._gather_seconds = settings.gather_seconds

@@ -21,9 +21,7 @@ from streamer.service.topics import LARGEST_RECORD
 from streamer.service.trainer import Trainer
 from streamer.service.watch import Watch
 
-_STEP_TIMEOUT = (
-    2  # Seconds for each step of a shutdown but the snapshots, so that a dead broker cannot hold it.
-)
+_STEP_TIMEOUT = 2  # Seconds for each step of a shutdown but the snapshots, lest a dead broker hold it.
 
 
 async def work(settings: Settings, metrics: Metrics, monitor: Monitor) -> None:
