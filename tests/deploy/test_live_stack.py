@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -21,6 +22,7 @@ pytestmark = [pytest.mark.deploy, pytest.mark.kafka]
 
 SCRIPT = Path(__file__).parents[2] / "deploy" / "local.sh"
 GROUPS = {"pon": "sim/pon1", "cell": "sim-cell1"}
+WINDOW = "20s"
 
 
 @pytest.fixture(scope="module")
@@ -67,19 +69,19 @@ def prometheus(tool, path, broker):
 def fill(query, pipeline):
     """As Grafana puts in its variables."""
     variables = {"pipeline": pipeline, "instance": ".*", "group": GROUPS[pipeline]}
-    variables |= {"window": "1m", "__rate_interval": "20s"}
+    variables |= {"window": WINDOW, "__rate_interval": WINDOW}
     return re.sub(r"\$(\w+)", lambda match: variables[match[1]], query)
 
 
 def read_panels(prometheus, dashboards, pipeline):
-    """Each panel's values now, by legend. A query with no answer gives NaN."""
-    panels = {}
+    """Each panel's values at one moment, by legend. A query with no answer gives NaN."""
+    panels, moment = {}, time.time() - 1
     for panel in (panel for board in dashboards.values() for panel in board["panels"]):
         if pipeline == "cell" and panel["title"].startswith("Capacity"):
             continue
         values = panels[panel["title"]] = {}
         for target in panel["targets"]:
-            results = prometheus("query", query=fill(target["expr"], pipeline))["result"]
+            results = prometheus("query", query=fill(target["expr"], pipeline), time=moment)["result"]
             if not results:
                 values[target["legendFormat"]] = math.nan
             for result in results:
@@ -103,6 +105,9 @@ def test_every_panel_has_finite_data_and_the_values_that_the_replay_fixes(
         empty[:] = [title for title, values in panels.items() if not all(map(math.isfinite, values.values()))]
         return not empty
 
+    # Prometheus extends a counter that began within the window back to zero, each by its own amount.
+    scored = f'foregrant_scored_samples_total{{pipeline="{pipeline}"}} offset 30s > 0'
+    wait_for(lambda: prometheus("query", query=scored)["result"], "a full window", 240, 2)
     try:
         wait_for(all_finite, "every panel to have data", 180, 2)
     finally:
@@ -113,7 +118,7 @@ def test_every_panel_has_finite_data_and_the_values_that_the_replay_fixes(
     assert set(panels["Rejected records"].values()) == {panels["Snapshots"]["failed"]} == {0}
     assert panels["Loss by model"]["baseline"] == 1
     assert set(panels["Blend weights"]) == {"lstm", "gp", "baseline"}
-    assert sum(panels["Blend weights"].values()) == pytest.approx(1, abs=0.01)
+    assert sum(panels["Blend weights"].values()) == pytest.approx(1, abs=1e-3)
     band, covered = panels["Traffic against the forecast: $group"], panels["Coverage against its target"]
     assert 0 <= band["q10"] <= band["q90"] and covered["q10"] <= covered["q90"] <= covered["q99"] <= 1
     assert covered["q90"] > 0.7 and 0 < panels["Error"]["Error"] < 1

@@ -1,12 +1,13 @@
 """Crashes, rebalances and restarts under live traffic. Each must end in the state of an undisturbed run."""
 
+import json
 import random
 import signal
 from contextlib import contextmanager
 
 import pytest
 
-from benchmarks.harness.clients import read_json
+from benchmarks.harness.clients import read, read_json
 from benchmarks.harness.feeder import Feeder
 from benchmarks.harness.state import stored_chunks, stored_engines, undisturbed_engines
 from benchmarks.harness.traffic import port_frames
@@ -47,6 +48,12 @@ def answered(deployment, time):
     return len({each["group"] for each in answers if each["based_on"] == time})
 
 
+def answer_times(deployment):
+    """Each answer's `based_on`, by its place in the topic. Partitions are read in no set order."""
+    messages = read(deployment.bootstrap, deployment.output)
+    return {(each.partition(), each.offset()): json.loads(each.value())["based_on"] for each in messages}
+
+
 def share(workers, partitions):
     def even():
         return all(each.scrape()("partitions") == partitions // len(workers) for each in workers)
@@ -79,14 +86,15 @@ def test_a_worker_frozen_past_eviction_rejoins(deploy):
         frozen.process.send_signal(signal.SIGSTOP)
         share([other], 2)
         other.until("advice_total", other.scrape()("advice_total") + 40)
-        published, thawed_at = len(read_json(deployment.bootstrap, deployment.output)), feeder.newest_time
+        published, thawed_at = answer_times(deployment), feeder.newest_time
         frozen.process.send_signal(signal.SIGCONT)
         frozen.until("rebalances_total", 3)
         share([frozen, other], 2)
         assert frozen.get("/healthz")[0] == 200
-        later = read_json(deployment.bootstrap, deployment.output)[published:]
-        stale = [each for each in later if each["based_on"] < thawed_at - 200 * 2_000]
-        assert len(stale) <= 1  # One record may have been on its way to the socket.
+        later = [time for place, time in answer_times(deployment).items() if place not in published]
+        assert max(later) > thawed_at
+        # One record may have been on its way to the socket.
+        assert sum(time < thawed_at - 200 * 2_000 for time in later) <= 1
 
 
 def test_four_workers_start_at_once_and_leave_one_by_one(deploy):
