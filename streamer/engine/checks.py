@@ -9,6 +9,7 @@ from streamer.records import LARGEST_VALUE, Array, Frame, Rejection, Sample
 
 REASONS = ("bad_shape", "bad_value", "no_backlog", "too_many_series", "wild_time", "wrong_interval")
 _LATEST = 253_402_300_800 * 10**6  # the year 10000
+_EARLIEST = -_LATEST
 
 
 class Refusal(Exception):
@@ -25,15 +26,18 @@ def rejections(item: Frame | Sample, reason: str, message: str) -> list[Rejectio
 
 
 def check_sample(sample: Sample) -> None:
-    _check_time(sample.time)
-    for field, value in (("value", sample.value), ("backlog", sample.backlog or 0)):
-        if value < 0 or value > LARGEST_VALUE:
-            raise _bad_value(field, sample.series, value)
+    if not _EARLIEST < sample.time < _LATEST:
+        raise _beyond_time()
+    if sample.value < 0.0 or sample.value > LARGEST_VALUE:
+        raise _bad_value("value", sample.series, sample.value)
+    if sample.backlog is not None and (sample.backlog < 0.0 or sample.backlog > LARGEST_VALUE):
+        raise _bad_value("backlog", sample.series, sample.backlog)
 
 
 def check_frame(frame: Frame, needs_backlog: bool) -> bool:
     """Whether any value is known."""
-    _check_time(frame.time)
+    if not _EARLIEST < frame.time < _LATEST:
+        raise _beyond_time()
     count = len(frame.series)
     if not count or len(frame.value) != count or (frame.backlog is not None and len(frame.backlog) != count):
         raise Refusal("bad_shape", "a frame needs at least one series, and one value and backlog for each")
@@ -48,9 +52,8 @@ def check_frame(frame: Frame, needs_backlog: bool) -> bool:
     return known > 0
 
 
-def _check_time(time: int) -> None:
-    if not -_LATEST < time < _LATEST:
-        raise Refusal("wild_time", "the time lies beyond the year 9999; times are microseconds since 1970")
+def _beyond_time() -> Refusal:
+    return Refusal("wild_time", "the time lies beyond the year 9999; times are microseconds since 1970")
 
 
 def _bad_value(field: str, series: str, value: float) -> Refusal:

@@ -16,6 +16,7 @@ from streamer.records import Frame, Sample
 _MOST_OPEN = 6
 _PATIENCE = 4  # frames in a row without a series, after which it is no longer listed
 _Open = dict[str, Sample]
+_MISSING = Sample(None, 0, "", nan)
 
 
 @dataclass(slots=True)
@@ -25,6 +26,20 @@ class _Group:
     open: dict[int, _Open] = field(default_factory=dict)  # by time, in the order of their opening
     expected: int = 0  # series that have missed none, and are waited for; 0 until a frame has closed
     closed: int = 0  # the time of the frame that closed last
+
+    def is_complete(self, samples: _Open) -> bool:
+        return all(self.misses[series] > 0 for series in self.misses.keys() - samples.keys())
+
+    def call_roll(self, time: int, samples: _Open) -> None:
+        """Note who is in a frame that closes. Only a frame later than the last one can be missed."""
+        later, self.closed = time > self.closed, time
+        if later and samples.keys() == self.misses.keys():
+            self.misses, self.expected = dict.fromkeys(self.misses, 0), len(samples)
+            return
+        misses = {series: missed + later for series, missed in self.misses.items()}
+        misses |= {series: min(misses.get(series, 0), 0) for series in samples}
+        self.misses = {series: missed for series, missed in misses.items() if missed <= _PATIENCE}
+        self.expected = sum(missed <= 0 for missed in self.misses.values())
 
 
 class Gatherer:
@@ -36,23 +51,25 @@ class Gatherer:
     def add(self, name: str, sample: Sample) -> list[Frame]:
         """The frames that this sample closes."""
         group = self._groups.get(name) or self._groups.setdefault(name, _Group())
-        time = sample.time if sample.time in group.open else self._frame_time(group, sample.time)
-        samples, frames = group.open.get(time), []
-        missed = group.misses.get(sample.series)
+        time, series, frames = sample.time, sample.series, []
+        missed = group.misses.get(series)
         if missed is None and len(group.misses) >= self._most_series:
             raise Refusal("too_many_series", f"group {name!r} is at max_group_series = {self._most_series}")
-        if samples is None or sample.series in samples:
+        samples = group.open.get(time)
+        if samples is None:
+            time = self._frame_time(group, time)
+            samples = group.open.get(time)
+        if samples is None or series in samples:
             if samples is not None:
                 frames = self._close(name, time)
-            elif len(group.open) >= _MOST_OPEN or not group.expected:
-                frames = self._close(name, next(iter(group.open))) if group.open else []
+            elif group.open and (len(group.open) >= _MOST_OPEN or not group.expected):
+                frames = self._close(name, next(iter(group.open)))
             samples = group.open[time] = {}
-            self.waiting[name] = None
-        group.expected += group.expected and group.misses.get(sample.series, 1) > 0
-        samples[sample.series], group.misses[sample.series] = sample, -1
-        if len(samples) >= group.expected > 0 and all(
-            s in samples for s, n in group.misses.items() if n <= 0
-        ):
+            self.waiting[name], missed = None, group.misses.get(series)
+        if (missed is None or missed > 0) and group.expected:
+            group.expected += 1
+        samples[series], group.misses[series] = sample, -1
+        if len(samples) >= group.expected > 0 and group.is_complete(samples):
             frames += self._close(name, time)
         return frames
 
@@ -75,16 +92,8 @@ class Gatherer:
         group, frames = self._groups[name], []
         for time in sorted(time for time in group.open if time <= until):
             samples = group.open.pop(time)
-            misses = {s: n + (time > group.closed) for s, n in group.misses.items()}
-            misses |= {s: min(misses.get(s, 0), 0) for s in samples}
-            group.misses = {s: n for s, n in misses.items() if n <= _PATIENCE}
-            group.expected, group.closed = sum(n <= 0 for n in group.misses.values()), time
-            listed = [samples.get(series) for series in group.misses]
-            values = np.array([s.value if s else nan for s in listed], float)
-            backlogs = np.array([s.backlog if s else None for s in listed], float)
-            backlog = None if np.isnan(backlogs).all() else backlogs
-            sources = Sources(sample.source for sample in samples.values())
-            frames.append(Frame(name, time, list(group.misses), values, backlog, sources))
+            group.call_roll(time, samples)
+            frames.append(_frame(name, time, list(group.misses), samples))
         if not group.open:
             del self.waiting[name]
         return frames
@@ -108,3 +117,12 @@ class Gatherer:
                     for (series, *_), (value, backlog) in zip(samples, numbers, strict=True)
                 }
                 self.waiting[name] = None
+
+
+def _frame(name: str, time: int, listed: list[str], samples: _Open) -> Frame:
+    row = [samples.get(series, _MISSING) for series in listed]
+    value, backlogs = np.array([sample.value for sample in row], float), [sample.backlog for sample in row]
+    backlog = None if backlogs.count(None) == len(row) else np.array(backlogs, float)
+    if backlog is not None and np.isnan(backlog).all():
+        backlog = None
+    return Frame(name, time, listed, value, backlog, Sources([sample.source for sample in samples.values()]))

@@ -1,14 +1,14 @@
 """Samples from a collector's records: the mapping, then the counters if the value is cumulative."""
 
 import logging
-import math
+from math import nan
 from typing import Any
 
-from streamer.records import LARGEST_VALUE, Frame, InputError, Sample, Saved
+from streamer.records import InputError, Saved
 from streamer.service.wire.counters import Counters
 from streamer.service.wire.mapping import Mapping, Reading, cut_time_advice
 from streamer.service.wire.settings import InputSettings
-from streamer.service.wire.values import show
+from streamer.service.wire.values import Items, new_sample
 from streamer.settings import SECOND
 
 log = logging.getLogger(__name__)
@@ -16,49 +16,38 @@ log = logging.getLogger(__name__)
 
 class CollectorReader:
     def __init__(self, settings: InputSettings, interval: int) -> None:
-        self._scale, self._interval, self._shift = settings.scale, interval, settings.time_shift(interval)
+        self._interval, self._shift = interval, settings.time_shift(interval)
         self._mapping = Mapping(settings, interval)
-        self._counters = None if settings.kind == "amount" else Counters(settings, interval)
+        self._counters = Counters(settings, interval) if settings.modulus else None
         # Saved readings mean something only while these stay the same.
         self._meaning = repr((interval, settings.kind, settings.value, settings.group, settings.series))
+        self._needs_fractions = interval <= SECOND // 4
         self._whole_seconds: list[int] = []  # the last different timestamps, while all are whole seconds
         self._first_record = True
 
-    def read(self, record: Any, source: Any) -> list[Frame | Sample]:
+    def read(self, record: Any, source: Any) -> Items:
         readings = self._mapping.read(record)
-        whole_seconds = self._check_resolution(readings)
-        for reading in readings:  # the engine would refuse only these, and take the rest of the record
-            for number in (None if self._counters else reading.value, reading.backlog):
-                if number is not None and not 0 <= number * self._scale <= LARGEST_VALUE:
-                    raise InputError(f"{show(reading.series)} reads {number}, outside 0 to {LARGEST_VALUE:g}")
-        if self._counters:
-            samples = self._counters.spread(readings, source)
-        else:
-            samples = [
-                Sample(
-                    group, time + self._shift, series, math.nan if value is None else value, backlog, source
-                )
-                for time, group, series, value, backlog in readings
-            ]
+        whole_seconds = self._check_resolution(readings) if self._needs_fractions else self._whole_seconds
+        samples = self._counters.spread(readings, source) if self._counters else self._take(readings, source)
         if self._first_record and not readings:
             log.warning("%s", self._mapping.describe_mismatch(record))
         self._whole_seconds, self._first_record = whole_seconds, False
-        scale = self._scale
+        return samples
+
+    def _take(self, readings: list[Reading], source: Any) -> Items:
         return [
-            Sample(group, time, series, value * scale, None if backlog is None else backlog * scale, source)
-            for group, time, series, value, backlog, _ in samples
+            new_sample((group, time + self._shift, series, nan if value is None else value, backlog, source))
+            for time, group, series, value, backlog in readings
         ]
 
     def _check_resolution(self, readings: list[Reading]) -> list[int]:
-        """Refuses a third whole second in a row where intervals are much shorter than a second."""
-        if self._interval > SECOND // 4:
-            return []
+        """Refuses a third whole second in a row."""
         seen = self._whole_seconds
-        for reading in readings:
-            if reading.time % SECOND:
+        for time, _, _, _, _ in readings:
+            if time % SECOND:
                 seen = []
-            elif reading.time not in seen:
-                seen = [*seen, reading.time]
+            elif time not in seen:
+                seen = [*seen, time]
         if len(seen) > 2:
             raise InputError(f"timestamps are cut to whole seconds; {cut_time_advice(self._interval)}")
         return seen

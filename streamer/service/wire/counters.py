@@ -7,6 +7,7 @@ interval with an estimate, so that jitter does not delay it by a whole poll; the
 import logging
 import math
 from collections import OrderedDict
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from streamer.records import Array, InputError, Sample, Saved
 from streamer.service.wire.mapping import Reading, cut_time_advice
 from streamer.service.wire.settings import InputSettings
-from streamer.service.wire.values import show
+from streamer.service.wire.values import Items, new_sample, show
 from streamer.settings import SECOND, format_duration
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ _PEAK_DECAY, _GAP_DECAY = 0.99, 0.8  # at each reading; faster in a gap, which a
 _IDLE_INTERVALS, _IDLE_TIME = 200, 600 * SECOND  # a counter is forgotten once both have passed
 
 Key = tuple[str | None, str]
+_TIME = attrgetter("time")
 
 
 class _Counter(NamedTuple):
@@ -45,102 +47,106 @@ _COLUMN_TYPES = (np.int64, np.uint64, np.int64, np.float64, np.float64, np.bool_
 class Counters:
     def __init__(self, settings: InputSettings, interval: int) -> None:
         self._settings, self._interval = settings, interval
-        self._modulus = 2**32 if settings.kind == "counter32" else 2**64
+        self._modulus, self._scale = settings.modulus, settings.scale
+        self._early, self._longest = int(_EARLY * interval), settings.max_spread * interval
         self._idle = max(_IDLE_INTERVALS * interval, _IDLE_TIME)
         self._table: OrderedDict[Key, _Counter] = OrderedDict()  # the longest idle first
         # Moves only by the steps of counters in good order, so a wild timestamp makes nothing look idle.
         self._clock = 0
         self._warned: set[str] = set()
 
-    def spread(self, readings: list[Reading], source: Any) -> list[Sample]:
+    def spread(self, readings: list[Reading], source: Any) -> Items:
         """The intervals that these readings complete, oldest first. Changes nothing if it raises."""
         changed: dict[Key, _Counter] = {}
-        samples: list[Sample] = []
+        samples: Items = []
         for reading in readings:
-            if reading.value is None:
+            time, group, series, count, _ = reading
+            if count is None:
                 continue  # as a missed poll: the next reading covers it
-            key = reading.group, reading.series
-            changed[key], amounts = self._step(changed.get(key) or self._table.get(key), reading)
-            for start, amount in amounts:
-                # A backlog is that of the moment of reading, so it goes with the newest interval only.
-                backlog = reading.backlog if start == amounts[-1][0] else None
-                samples.append(Sample(reading.group, start, reading.series, amount, backlog, source))
+            key = group, series
+            last = changed.get(key) or self._table.get(key)
+            if last is None:
+                changed[key] = self._start(time, count, 0.0)
+            elif 0 < time - last.time <= self._longest:
+                changed[key] = self._step(last, reading, source, samples)
+            else:
+                changed[key] = self._stumble(last, time, count, series)
         self._commit(changed)
-        return sorted(samples, key=lambda sample: sample.time)
+        if len(readings) > 1:
+            samples.sort(key=_TIME)
+        return samples
 
-    def _step(self, last: _Counter | None, reading: Reading) -> tuple[_Counter, list[tuple[int, float]]]:
-        time, count, interval = reading.time, self._count(reading), self._interval
-        fresh = _Counter(time, count, time - time % interval, 0.0, 0.0, False, self._clock, time)
-        if last is None:
-            return fresh, []
+    def _start(self, time: int, count: int, peak: float) -> _Counter:
+        return _Counter(time, count, time - time % self._interval, 0.0, peak, False, self._clock, time)
+
+    def _step(self, last: _Counter, reading: Reading, source: Any, samples: Items) -> _Counter:
+        """The counter after a reading in good order. Adds the intervals that it completes to `samples`."""
+        time, group, series, count, backlog = reading
+        then, total, edge, owed, peak, just_reset, seen, known_from, _ = last
+        interval, span, step = self._interval, time - then, (count - total) % self._modulus
+        newest = edge + ((time + self._early - edge) // interval - 1) * interval  # the last to complete
+
+        # A fall is a wrap only if the traffic that it implies is like this counter's own; else a reset. The
+        # step after a reset gets the same test, or an agent that answers 0 would give its count as a spike.
+        implausible = (count < total or just_reset) and step > _BURST * peak * span + _SMALL_STEP
+        if implausible or peak * span >= self._modulus:  # or it may have gone all the way round unseen
+            if newest >= edge:
+                samples.append(Sample(group, newest, series, math.nan, backlog, source))
+            after = self._start(time, count, peak * _GAP_DECAY)
+            return after._replace(edge=newest + interval, just_reset=count < total)
+
+        while edge <= newest:
+            amount = owed + step * (edge + interval - then) / span
+            amount = amount if amount > 0 else 0.0
+            owed -= amount
+            if edge >= known_from:
+                queued = backlog if edge == newest else None  # a backlog is that of the moment of reading
+                samples.append(new_sample((group, edge, series, amount * self._scale, queued, source)))
+            edge += interval
+        rate, peak, seen = step / span, peak * _PEAK_DECAY, seen + span
+        peak, seen = peak if peak > rate else rate, seen if seen > self._clock else self._clock
+        return tuple.__new__(_Counter, (time, count, edge, owed + step, peak, False, seen, known_from, 0))
+
+    def _stumble(self, last: _Counter, time: int, count: int, series: str) -> _Counter:
+        """The counter after a reading that is no later than the last, or far later."""
         span, step = time - last.time, (count - last.total) % self._modulus
-        far = abs(span) > self._settings.max_spread * interval
+        far = abs(span) > self._longest
+        if span == 0:
+            if step:
+                raise InputError(
+                    f"two readings of {show(series)} differ but have one timestamp. Either input.group "
+                    f"and input.series do not tell two counters apart, or timestamps are cut short; "
+                    f"{cut_time_advice(self._interval)}"
+                )
+            return last
         if span < 0:
             # An earlier time with a higher count means a wrong stamp: the last one, if it happens twice.
             # With a lower count it is resent, or else the device and its clock have restarted.
             patience = (0 if far else 1) if 0 < 2 * step < self._modulus else (3 if far else math.inf)
             if last.overtaken < patience:
-                return last._replace(overtaken=last.overtaken + (patience < math.inf)), []
+                return last._replace(overtaken=last.overtaken + (patience < math.inf))
         if far:
             self._warn(
                 "gap",
-                f"readings of {show(reading.series)} are {abs(span) / SECOND:g} s apart, more than "
-                f"input.max_spread intervals of {format_duration(interval)}, which leaves a gap. "
+                f"readings of {show(series)} are {abs(span) / SECOND:g} s apart, more than "
+                f"input.max_spread intervals of {format_duration(self._interval)}, which leaves a gap. "
                 "If the polls are always this slow, set engine.interval to their period",
             )
-            return fresh._replace(peak=last.peak), []
-        if span == 0 and count != last.total:
-            raise InputError(
-                f"two readings of {show(reading.series)} differ but have one timestamp. Either input.group "
-                f"and input.series do not tell two counters apart, or timestamps are cut short; "
-                f"{cut_time_advice(interval)}"
-            )
-        if span <= 0:
-            return fresh._replace(peak=last.peak) if span else last, []
-
-        ends = range(last.edge + interval, time + int(_EARLY * interval) + 1, interval)
-        edge = ends[-1] if ends else last.edge
-        if self._is_gap(last, count, step, span):
-            after = fresh._replace(edge=edge, peak=last.peak * _GAP_DECAY, just_reset=count < last.total)
-            return after, [(end - interval, math.nan) for end in ends[-1:]]
-
-        owed, amounts = last.owed, []
-        for end in ends:
-            amount = max(0.0, owed + step * (end - last.time) / span)
-            owed -= amount
-            if end - interval >= last.known_from:
-                amounts.append((end - interval, amount))
-        peak = max(last.peak * _PEAK_DECAY, step / span)
-        seen = max(self._clock, last.seen + span)
-        return _Counter(time, count, edge, owed + step, peak, False, seen, last.known_from), amounts
-
-    def _is_gap(self, last: _Counter, count: int, step: int, span: int) -> bool:
-        """A fall is a wrap only if the traffic that it implies is like this counter's own; else a reset.
-
-        The step after a reset gets the same test, because an agent that answers 0 once would otherwise
-        give its whole count as a spike.
-        """
-        if last.peak * span >= self._modulus:
-            return True  # it may have gone all the way round unseen
-        doubtful = count < last.total or last.just_reset
-        return doubtful and step > _BURST * last.peak * span + _SMALL_STEP
-
-    def _count(self, reading: Reading) -> int:
-        count = reading.value
-        assert count is not None
-        if not 0 <= count < self._modulus or count != int(count):
-            raise InputError(
-                f"{show(reading.series)} reads {count}, which a {self._settings.kind} cannot: "
-                "check input.kind, or add the number to input.sentinels"
-            )
-        return int(count)
+        return self._start(time, count, last.peak)
 
     def _commit(self, changed: dict[Key, _Counter]) -> None:
-        table = self._table
+        table, size, clock = self._table, len(self._table), self._clock
         for key, counter in changed.items():
             table[key] = counter
             table.move_to_end(key)
-            self._clock = max(self._clock, counter.seen)
+            if counter.seen > clock:
+                clock = counter.seen
+        if clock > self._clock or len(table) > size:
+            self._clock = clock
+            self._forget()
+
+    def _forget(self) -> None:
+        table = self._table
         while table and self._clock - next(iter(table.values())).seen > self._idle:
             table.popitem(last=False)
         while len(table) > self._settings.max_counters:

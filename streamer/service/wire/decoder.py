@@ -4,10 +4,11 @@ from typing import Any
 
 import orjson
 
-from streamer.records import Frame, InputError, Sample, Saved
+from streamer.records import InputError, Saved
 from streamer.service.wire.collector import CollectorReader
 from streamer.service.wire.native import NativeReader
 from streamer.service.wire.settings import InputSettings
+from streamer.service.wire.values import Items
 
 
 class Decoder:
@@ -16,7 +17,7 @@ class Decoder:
         native = settings.format == "native"
         self._reader = NativeReader(settings, interval) if native else CollectorReader(settings, interval)
 
-    def decode(self, payload: bytes | None, source: Any = None) -> list[Frame | Sample]:
+    def decode(self, payload: bytes | None, source: Any = None) -> Items:
         """What one record holds, which may be nothing. Raises InputError, and then has changed nothing."""
         if not payload:
             raise InputError("the record is empty")

@@ -7,7 +7,15 @@ import orjson
 
 from streamer.records import LEVEL_NAMES, Advice, Frame, InputError, Sample
 from streamer.service.wire.settings import InputSettings
-from streamer.service.wire.values import read_name, read_number, read_numbers, read_time, show
+from streamer.service.wire.values import (
+    Items,
+    new_sample,
+    read_name,
+    read_number,
+    read_numbers,
+    read_time,
+    show,
+)
 
 VERSION = 1
 _CHECKED_GROUPS, _CHECKED_NAMES = 256, 1024
@@ -19,7 +27,7 @@ class NativeReader:
         self._unit, self._shift = settings.time_unit, settings.time_shift(interval)
         self._checked: dict[str, list[str]] = {}  # by group: comparing names is quicker than checking them
 
-    def read(self, record: Any, source: Any) -> list[Frame | Sample]:
+    def read(self, record: Any, source: Any) -> Items:
         if type(record) is not dict:
             raise InputError(f"a record must be a JSON object, not {show(record)}{_format_hint(record)}")
         try:
@@ -31,9 +39,8 @@ class NativeReader:
         if type(series) is not list:
             group = None if group is None else read_name(group, "group")
             backlog = None if backlog is None else read_number(backlog, "backlog")
-            return [
-                Sample(group, time, read_name(series, "series"), read_number(value, "value"), backlog, source)
-            ]
+            series, value = read_name(series, "series"), read_number(value, "value")
+            return [new_sample((group, time, series, value, backlog, source))]
         group = read_name(group, "a frame's group")
         names = self._checked.get(group)
         if names is None or series != names:

@@ -1,7 +1,4 @@
-"""The `[input]` settings: what the records on the input topic look like.
-
-A path leads into an entry by dots, as `tags.ifName` does. `a|b` is the first of two paths that exists.
-"""
+"""The `[input]` settings: what the records on the input topic look like. `paths` has the syntax of a path."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -71,6 +68,11 @@ class InputSettings(Section):
     def key_advice(self) -> str:
         """What makes this producer keep each series on one partition."""
         return _KEY_ADVICE.get(self.format, "key each record by its group, or by its series if it has none")
+
+    @property
+    def modulus(self) -> int:
+        """Where a counter wraps. 0 for amounts."""
+        return {"counter32": 2**32, "counter64": 2**64}.get(str(self.kind), 0)
 
     def time_shift(self, interval: int) -> int:
         """What moves a timestamp to the start of its interval."""

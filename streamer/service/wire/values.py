@@ -1,22 +1,27 @@
 """Strict readers of the JSON values in a record. Each raises InputError, naming the field."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamer.records import Array, InputError
+from streamer.records import EPOCH, Array, Frame, InputError, Sample
 
+Items = list[Frame | Sample]
 LONGEST_NAME = 256
 
 _NUMBER_OR_NULL = frozenset({int, float, type(None)})
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _COUNT = re.compile("[0-9]{9,20}")  # eight digits are an ISO date
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_2000, _YEAR_2200 = 946_684_800, 7_258_118_400
 LAST_TIME = _YEAR_2200 * 10**6
+
+# From all the fields in one tuple, in half the time that the constructor takes.
+new_sample: Callable[[tuple[Any, ...]], Sample] = partial(tuple.__new__, Sample)
 
 
 def show(value: Any) -> str:
@@ -54,12 +59,12 @@ def read_numbers(values: Any, field: str, count: int) -> Array:
 
 def read_time(value: Any, field: str, unit: str) -> int:
     """Microseconds since 1970, from a count of `unit` or from ISO 8601 text."""
-    if type(value) is str:
+    if type(value) is not int and type(value) is not float:
+        if type(value) is not str:
+            raise InputError(f"{field} must be {_UNIT_NAMES[unit]} since 1970 or ISO 8601, not {show(value)}")
         if not _COUNT.fullmatch(value):
             return _read_iso_time(value, field)
         value = int(value)
-    if type(value) not in (int, float):
-        raise InputError(f"{field} must be {_UNIT_NAMES[unit]} since 1970 or ISO 8601, not {show(value)}")
     scale = PER_SECOND[unit]
     if not _YEAR_2000 * scale <= value < _YEAR_2200 * scale:
         _refuse_odd_time(value, field, unit)
@@ -85,7 +90,7 @@ def _read_iso_time(text: str, field: str) -> int:
         raise InputError(f"{field} {show(text)} is not ISO 8601, such as 2026-01-01T10:00:00Z") from None
     if moment.tzinfo is None:
         raise InputError(f"{field} {show(text)} has no time zone: end it with Z or an offset such as +01:00")
-    microseconds = (moment - _EPOCH) // timedelta(microseconds=1)
+    microseconds = (moment - EPOCH) // timedelta(microseconds=1)
     if not 0 <= microseconds < LAST_TIME:
         raise InputError(f"{field} {show(text)} is not between 1970 and 2200")
     return microseconds
