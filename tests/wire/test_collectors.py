@@ -67,6 +67,17 @@ def test_gnmic_split_or_batched_with_deletes_skipped():
     assert feed(decoder(2000, format="gnmic"), *events) == expected
 
 
+@pytest.mark.parametrize("root", ["/openconfig-interfaces:", "openconfig:/", "openconfig-interfaces:/"])
+def test_gnmic_paths_may_start_with_a_module_or_an_origin(root):
+    events = [event(2000 * n, 0) | {"values": {root + OCTETS[1:]: 100 * n}} for n in (0, 1)]
+    assert feed(decoder(2000, format="gnmic"), events) == [Sample("olt1:57400", T, "onu7", 100.0)]
+
+
+def test_telegrafs_default_line_protocol_is_named():
+    with pytest.raises(InputError, match='not JSON.*data_format = "json"'):
+        decoder().decode(b"interface,ifName=onu7 ifHCInOctets=900i 1790000000000000000\n")
+
+
 def test_any_json_can_be_mapped():
     reader = decoder(
         format="mapped",
@@ -132,6 +143,8 @@ def test_a_wrong_path_gets_the_paths_that_exist(caplog):
         ([35 * 10**8 - 9, 35 * 10**8, 10, 30], "counter32", [9, None, 20]),
         # An agent answers 0 once.
         ([10**12, 10**12 + 5, 0, 10**12 + 15, 10**12 + 20], "counter64", [5, None, None, 5]),
+        # An ONU reads 0 for as long as it is off line.
+        ([10**12, 10**12 + 5, 0, 0, 0, 10**12 + 15, 10**12 + 20], "counter64", [5, None, 0, 0, None, 5]),
     ],
 )
 def test_wraps_and_resets(counts, kind, expected):
@@ -245,6 +258,16 @@ def test_idle_counters_are_forgotten_and_their_number_is_bounded():
     reader = decoder(max_counters=5)
     feed(reader, *(metric(0, 0, f"onu{n}") for n in range(50)))
     assert len(reader.save().meta["keys"]) == 5
+
+
+def test_devices_that_each_flush_ten_polls_at_once_lose_nothing():
+    polls = [
+        metric(second, 5 * second, host=f"olt{device}")
+        for flush in range(0, 40, 10)
+        for device in range(100)
+        for second in range(flush, flush + 10)
+    ]
+    assert [sample.value for sample in feed(decoder(10**6), *polls)] == [5] * 100 * 39
 
 
 def test_saved_readings_are_kept_only_while_they_mean_the_same():

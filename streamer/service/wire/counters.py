@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _EARLY = 0.1  # the share of an interval by which a reading may fall short of its end and still close it
 _BURST, _SMALL_STEP = 2, 2**20  # a step is plausible up to _BURST times the peak rate, plus _SMALL_STEP
 _PEAK_DECAY, _GAP_DECAY = 0.99, 0.8  # at each reading; faster in a gap, which a freak peak can cause
-_IDLE_INTERVALS, _IDLE_TIME = 200, 600 * SECOND  # a counter is forgotten once both have passed
+_IDLE_INTERVALS, _IDLE_TIME = 200, 600 * SECOND  # an idle counter is kept until both have passed
 
 Key = tuple[str | None, str]
 _TIME = attrgetter("time")
@@ -35,8 +35,8 @@ class _Counter(NamedTuple):
     edge: int  # the start of the interval that is still open
     owed: float  # counted up to `time` but not yet given to an interval
     peak: float  # the highest recent rate, a microsecond
-    just_reset: bool
-    seen: int  # the table's clock at the last reading
+    just_reset: bool  # it has fallen, and not risen since
+    seen: int  # moves by the spans between its readings, and is never left behind the table's clock
     known_from: int  # an interval that starts before this was not counted in full
     overtaken: int = 0  # readings in a row that were stamped before the last
 
@@ -52,6 +52,7 @@ class Counters:
         self._idle = max(_IDLE_INTERVALS * interval, _IDLE_TIME)
         self._table: OrderedDict[Key, _Counter] = OrderedDict()  # the longest idle first
         # Moves only by the steps of counters in good order, so a wild timestamp makes nothing look idle.
+        # It trails the foremost by `_idle`, or devices that send several polls at once would each push it on.
         self._clock = 0
         self._warned: set[str] = set()
 
@@ -105,7 +106,8 @@ class Counters:
             edge += interval
         rate, peak, seen = step / span, peak * _PEAK_DECAY, seen + span
         peak, seen = peak if peak > rate else rate, seen if seen > self._clock else self._clock
-        return tuple.__new__(_Counter, (time, count, edge, owed + step, peak, False, seen, known_from, 0))
+        owed, just_reset = owed + step, just_reset and not step
+        return tuple.__new__(_Counter, (time, count, edge, owed, peak, just_reset, seen, known_from, 0))
 
     def _stumble(self, last: _Counter, time: int, count: int, series: str) -> _Counter:
         """The counter after a reading that is no later than the last, or far later."""
@@ -139,8 +141,8 @@ class Counters:
         for key, counter in changed.items():
             table[key] = counter
             table.move_to_end(key)
-            if counter.seen > clock:
-                clock = counter.seen
+            if counter.seen - self._idle > clock:
+                clock = counter.seen - self._idle
         if clock > self._clock or len(table) > size:
             self._clock = clock
             self._forget()

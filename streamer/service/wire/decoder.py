@@ -10,10 +10,15 @@ from streamer.service.wire.native import NativeReader
 from streamer.service.wire.settings import InputSettings
 from streamer.service.wire.values import Items
 
+_JSON_ADVICE = {
+    "telegraf": '; in Telegraf\'s [[outputs.kafka]], set data_format = "json"',
+    "gnmic": "; in gNMIc's Kafka output, set format: event",
+}
+
 
 class Decoder:
     def __init__(self, settings: InputSettings, interval: int) -> None:
-        self._limit = settings.max_record_bytes
+        self._limit, self._json_advice = settings.max_record_bytes, _JSON_ADVICE.get(settings.format, "")
         native = settings.format == "native"
         self._reader = NativeReader(settings, interval) if native else CollectorReader(settings, interval)
 
@@ -26,7 +31,7 @@ class Decoder:
         try:
             record = orjson.loads(payload)
         except orjson.JSONDecodeError as error:
-            raise InputError(f"the record is not JSON: {error}") from None
+            raise InputError(f"the record is not JSON: {error}{self._json_advice}") from None
         return self._reader.read(record, source)
 
     def save(self) -> Saved:

@@ -9,7 +9,8 @@ from streamer.settings import Section
 Path = Annotated[str, Field(min_length=1)]
 Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda paths: [paths] if type(paths) is str else paths)]
 
-_IN_OCTETS = "interfaces/interface/state/counters/in-octets"
+# Devices name OpenConfig's tree in these ways: bare, by its module, or by an origin.
+_OPENCONFIG = ("/", "/openconfig-interfaces:", "openconfig:/", "openconfig-interfaces:/")
 PRESETS: dict[str, dict[str, Any]] = {
     "telegraf": {
         "batch": "metrics",
@@ -25,7 +26,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "time_unit": "ns",
         "group": "tags.source",
         "series": "tags.interface_name",
-        "value": f"values./{_IN_OCTETS}|values./openconfig-interfaces:{_IN_OCTETS}",
+        "value": "|".join(
+            f"values.{root}interfaces/interface/state/counters/in-octets" for root in _OPENCONFIG
+        ),
     },
 }
 _KEY_ADVICE = {
