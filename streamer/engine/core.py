@@ -4,6 +4,7 @@ A sample's way: check -> frame -> place in time -> history -> forecast -> score 
 """
 
 from collections.abc import Collection, Iterable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from streamer.engine.ledger import Ledger
 from streamer.engine.roster import Group, Roster
 from streamer.engine.saving import restore_series, save_series
 from streamer.engine.settings import EngineSettings
-from streamer.engine.timeline import Rules, Verdict
+from streamer.engine.timeline import Rules, Timeline, Verdict
 from streamer.models.blend import WARMING, Score
 from streamer.models.contract import Learner
 from streamer.models.lessons import Job, Lesson, Update
@@ -115,10 +116,10 @@ class Engine:
         has_values = check_frame(frame, needs_backlog=self._arrivals is not None)
         group = self._group_of(frame)
         if group.timeline.held:
-            self._release_held(group, frame.time)
+            self._release_held(group, frame)
         slot, verdict = group.timeline.judge(frame, has_values, self._rules)
         if verdict is Verdict.RESTART:
-            self._restart(frame.group)
+            group = self._restart(group, frame)
             slot, verdict = group.timeline.judge(frame, has_values, self._rules)
         task = self._task(frame, group, slot, advise=verdict is not Verdict.BEHIND)
         if verdict is Verdict.PREVIEW and has_values:
@@ -135,26 +136,43 @@ class Engine:
         if group is None or group.series != frame.series:
             self._make_room(frame)
             group = roster.groups.get(frame.group) or Group()
-        if group.timeline.leaps(frame.time, self._rules) and roster.resumes(frame, self._rules):
-            self._evict([(frame.group, list(group.members))])
-            group = roster.take_back(frame.group)
+        if group.timeline.leaps(frame.time, self._rules) and roster.has_copy(frame.group):
+            return self._resumed(group, frame) or group
         return group
 
-    def _release_held(self, group: Group, time: int) -> None:
-        borne_out, wild = group.timeline.release(time, self._rules)
+    def _resumed(self, group: Group, frame: Frame) -> Group | None:
+        """The group as it was before its clock went wrong, if the frame carries on from there."""
+        self._run_tasks()
+        if not self._roster.resumes(frame, self._rules):
+            return None
+        self._evict([(frame.group, list(group.members))])
+        return self._roster.take_back(frame.group)
+
+    def _release_held(self, group: Group, frame: Frame) -> None:
+        """Weeks of history are copied before a leap pushes them out. A port's is only a moment long."""
+        before = copy(group.timeline)
+        borne_out, wild = group.timeline.release(frame.time, self._rules)
         self._reject_wild(wild)
+        if self.timescale.day and group.timeline.newest - before.newest > self._rules.window:
+            self._run_tasks()
+            before.held = []
+            self._roster.set_aside(frame.group, before)
         self._tasks += [self._task(held, group, slot, advise=False) for slot, held in borne_out]
 
     def _reject_wild(self, frames: list[Frame]) -> None:
         for frame in frames:
             self._rejected += rejections(frame, "wild_time", _UNCONFIRMED)
 
-    def _restart(self, name: str) -> None:
-        self._run_tasks()
-        rows = self._roster.set_aside(name)
+    def _restart(self, group: Group, frame: Frame) -> Group:
+        """The source's clock was set back: to where it once was, or to a time that has no history."""
+        if resumed := self._resumed(group, frame):
+            return resumed
+        self._roster.set_aside(frame.group, group.timeline)
+        group.timeline, rows = Timeline(), group.all_rows()
         self._ensemble.history.forget(rows)
         if self._arrivals:
             self._arrivals.state.clear(rows)
+        return group
 
     def _note_report(self, group: Group, slot: int) -> None:
         """Now and then, as the tick moves, idle series go."""

@@ -29,6 +29,9 @@ class Group:
         self.timeline = Timeline()
         self.seen = -1  # the roster's tick when it last reported
 
+    def all_rows(self) -> Array:
+        return np.array(list(self.members.values()))
+
 
 class Roster:
     """`tick` counts the intervals of the busiest group: a clock that no timestamp can move."""
@@ -95,26 +98,32 @@ class Roster:
         group.seen = self.tick = self.tick + moves
         return moves
 
-    def set_aside(self, name: str) -> Array:
-        """Restart a group's time, and return its rows. A copy is kept, lest samples were only resent."""
+    def set_aside(self, name: str, timeline: Timeline) -> None:
+        """Copy a group whose time leaps, lest that is a fault that passes. A fuller copy is kept instead."""
         group = self.groups[name]
-        rows = np.array(list(group.members.values()))
-        if name + _ASIDE not in self.groups:
-            copy, copied = self.groups.setdefault(name + _ASIDE, Group()), self.allocate(len(rows))
-            copy.members = dict(zip(group.members, copied.tolist(), strict=True))
-            copy.timeline, copy.seen = group.timeline, self.tick
-            for part in self.parts.values():
-                part.put(copied, part.take(rows))
-        group.timeline = Timeline()
-        return rows
+        if (older := self.groups.get(name + _ASIDE)) is not None:
+            if self._known(older) >= self._known(group):
+                return
+            self.evict(name + _ASIDE, list(older.members))
+        copy, copied = self.groups.setdefault(name + _ASIDE, Group()), self.allocate(len(group.members))
+        copy.members = dict(zip(group.members, copied.tolist(), strict=True))
+        copy.timeline, copy.seen = timeline, self.tick
+        for part in self.parts.values():
+            part.put(copied, part.take(group.all_rows()))
+
+    def has_copy(self, name: str) -> bool:
+        return name + _ASIDE in self.groups
 
     def resumes(self, frame: Frame, rules: Rules) -> bool:
-        """Whether a frame that leaps ahead lands in the time that was set aside."""
+        """Whether a frame that leaps lands in the time that was set aside, where more history is."""
         copy, group = self.groups.get(frame.group + _ASIDE), self.groups.get(frame.group)
         if copy is None or group is None:
             return False
         leap, ahead = (each.timeline.slot(frame.time, rules) - each.timeline.newest for each in (group, copy))
-        return 0 < ahead <= rules.window and ahead < leap
+        return 0 < ahead <= rules.window and ahead < abs(leap) and self._known(copy) >= self._known(group)
+
+    def _known(self, group: Group) -> int:
+        return int(np.isfinite(self._history.state["values"][group.all_rows()]).sum())
 
     def take_back(self, name: str) -> Group:
         return self.groups.setdefault(name, self.groups.pop(name + _ASIDE))

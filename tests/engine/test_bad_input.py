@@ -96,6 +96,32 @@ def test_two_wild_times_in_a_row_do_not_freeze_a_group(cell):
     assert based_on(cell, advice)[-8:] == list(range(52, 60))
 
 
+@pytest.mark.parametrize("wrong", [2, 30])
+def test_a_clock_that_is_years_ahead_for_a_while_costs_no_history(cell, wrong):
+    table, spared = cell.traffic(140), cell.with_settings()
+    frames, back = cell.frames(table), 100 + wrong
+    strays = cell.frames(table[100:back], first=90_000)
+    advice, rejected = cell.engine.observe([*frames[:100], *strays, *frames[back:]])
+    assert [each.source for each in rejected] == [back, back + 1]  # The third shows that it is back.
+    expected = spared.run([*frames[:100], *frames[back + 2 :]])
+    np.testing.assert_array_equal(advice[-1].quantiles, expected[-1].quantiles)
+    assert cell.engine.series_count == 3
+
+
+@pytest.mark.parametrize("boot", [-90_000, 90_000])
+def test_a_device_that_boots_twice_with_the_same_wrong_clock_keeps_its_history(cell, boot):
+    table = cell.traffic(140)
+    frames = cell.frames(table)
+    cell.engine.observe([*cell.frames(table[:3], first=boot), *frames[:100]])
+    assert (
+        cell.engine.observe([*cell.frames(table[:5], first=boot + 3), *frames[105:]])[0][-1].state == "ready"
+    )
+    assert (
+        np.isfinite(cell.engine.save().arrays["history.values"]).sum(axis=1).tolist()
+        == [pytest.approx(135, abs=2)] * 3
+    )
+
+
 def test_resending_samples_older_than_the_history_wipes_nothing(pon):
     frames = pon.frames(pon.traffic(1210))
     advice, _ = pon.engine.observe([*frames[:1200], *frames[:20], *frames[1200:]])
