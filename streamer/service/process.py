@@ -31,9 +31,8 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 def serve_pipeline(settings: Settings, listener: socket.socket) -> None:
     """Returns after SIGINT or SIGTERM. Raises InputError for what the operator must put right."""
-    for (
-        number
-    ) in STOP_SIGNALS:  # Until the worker runs there is nothing to save, and compiling cannot be unwound.
+    # Until the worker runs there is nothing to save, and compiling cannot be unwound.
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))
     configure_logging(settings.pipeline, settings.service.log_level)
     metrics = Metrics(settings.pipeline)

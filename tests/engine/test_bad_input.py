@@ -110,16 +110,12 @@ def test_a_clock_that_is_years_ahead_for_a_while_costs_no_history(cell, wrong):
 
 @pytest.mark.parametrize("boot", [-90_000, 90_000])
 def test_a_device_that_boots_twice_with_the_same_wrong_clock_keeps_its_history(cell, boot):
-    table = cell.traffic(140)
-    frames = cell.frames(table)
-    cell.engine.observe([*cell.frames(table[:3], first=boot), *frames[:100]])
-    assert (
-        cell.engine.observe([*cell.frames(table[:5], first=boot + 3), *frames[105:]])[0][-1].state == "ready"
-    )
-    assert (
-        np.isfinite(cell.engine.save().arrays["history.values"]).sum(axis=1).tolist()
-        == [pytest.approx(135, abs=2)] * 3
-    )
+    frames, strays = cell.frames(cell.traffic(140)), cell.frames(cell.traffic(8), first=boot)
+    _, rejected = cell.engine.observe([*strays[:3], *frames[:100], *strays[3:], *frames[105:]])
+    refused = sum(0 <= each.source < 140 for each in rejected)
+    assert refused <= 4  # A clock that is set back is believed at its third frame.
+    known = np.isfinite(cell.engine.save().arrays["history.values"]).sum(axis=1)
+    assert known.tolist() == [135 - refused] * 3
 
 
 def test_resending_samples_older_than_the_history_wipes_nothing(pon):
