@@ -99,11 +99,14 @@ def _read_environment() -> Tree:
     """
     tree: Tree = {}
     for name, text in sorted(os.environ.items()):
+        if not name.startswith(PREFIX) or not text:
+            continue
         keys = name.removeprefix(PREFIX).lower().split("__")
-        if not name.startswith(PREFIX) or not text or (len(keys) == 1 and keys != ["pipeline"]):
+        if len(keys) == 1 and keys != ["pipeline"]:
+            _refuse_near_miss(name, text)
             continue
         value: Any = text
-        if text[0] in "[{" and not keys[-1].endswith(("password", "bootstrap")):
+        if text[0] in "[{" and not keys[-1].endswith(("password", "username", "bootstrap")):
             try:
                 value = json.loads(text)
             except ValueError as error:
@@ -112,6 +115,21 @@ def _read_environment() -> Tree:
             value = {key: value}
         tree = _merge(tree, value)
     return tree
+
+
+def _refuse_near_miss(name: str, text: str) -> None:
+    """A setting with single underscores, or without `KAFKA__`, would leave its default in force unseen."""
+    if text.startswith("tcp://"):  # Kubernetes' FOREGRANT_METRICS_PORT, for a Service of that name.
+        return
+    for scope in ("", *(f"{pipeline}__" for pipeline in PIPELINES)):
+        for section, field in Settings.model_fields.items():
+            for setting in getattr(field.annotation, "model_fields", ()):
+                meant = f"{PREFIX}{scope}{section}__{setting}".upper()
+                if (
+                    name in (meant.replace("__", "_"), meant.replace("KAFKA__", ""))
+                    and meant not in os.environ
+                ):
+                    raise InputError(f"{name} is not a setting: write {meant}, with two underscores")
 
 
 def _merge(base: Tree, top: Tree) -> Tree:

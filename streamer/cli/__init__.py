@@ -25,7 +25,12 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a name from a file or a setting cannot steer the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+from click.core import ParameterSource
 
+from streamer.cli import printable
 from streamer.cli.table_options import table_options
 
 if TYPE_CHECKING:
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 
 _CELL_SPEED = 36_000  # Ten hours a second.
 _CELL_HISTORY_HOURS = 4 * 168
-_YEAR_2000 = 946_684_800 * 10**6
+_YEAR_1971 = 365 * 86_400 * 10**6
+_SOURCE_OPTIONS = {"onoff": {"seed", "preset", "ports", "onus", "interval"}, "cells": {"seed", "cells"}}
+_SHARED_OPTIONS = {"source", "bootstrap", "config", "pipeline", "topic", "speed", "seconds", "count"}
 
 
 class _Plan(NamedTuple):
@@ -38,7 +42,7 @@ class _Positive(click.ParamType):
         return number if number > 0 else self.fail("give a number above 0", param, ctx)
 
 
-@click.command()
+@click.command(context_settings={"show_default": True})
 @click.argument("source", metavar="onoff|cells|FILE")
 @click.option("--bootstrap", metavar="HOST:PORT", help="Kafka brokers.  [default: localhost:9092]")
 @click.option("--config", type=click.Path(path_type=Path), help="The service's settings: TLS, SASL, topics.")
@@ -47,17 +51,11 @@ class _Positive(click.ParamType):
 @click.option("--speed", type=_Positive(), help="Times real time, or max.  [default: see above]")
 @click.option("--seconds", type=_Positive(), help="Stop after this long.")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many intervals.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of simulated traffic.")
-@click.option(
-    "--preset", type=click.Choice(["bursty", "paper"]), default="bursty", help="onoff: its sources."
-)
-@click.option(
-    "--ports", type=click.IntRange(1, 10_000), default=1, show_default=True, help="onoff: PON ports."
-)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Of simulated traffic.")
+@click.option("--preset", type=click.Choice(["bursty", "paper"]), default="bursty", help="onoff: sources.")
+@click.option("--ports", type=click.IntRange(1, 10_000), default=1, help="onoff: PON ports.")
 @click.option("--onus", type=click.IntRange(1, 1024), help="onoff: ONUs on each port.  [default: 32]")
-@click.option(
-    "--cells", type=click.IntRange(1, 10**6), default=50, show_default=True, help="cells: how many."
-)
+@click.option("--cells", type=click.IntRange(1, 10**6), default=50, help="cells: how many.")
 @click.option("--group", metavar="NAME", help="FILE: the group of its series.  [default: on pon, its name]")
 @click.option("--now", is_flag=True, help="FILE: move its times so that they start now.")
 @table_options
@@ -70,16 +68,18 @@ def replay(source: str, table: TableOptions, **options: Any) -> None:
     FILE   A table as for `backtest`: in real time if its interval is under 1s,
            else as fast as the broker takes it.
     """
+    import logging
+
     import uvloop
 
     from streamer.config import load_settings
     from streamer.service.replay import Sender
-    from streamer.settings import format_duration
 
     def settings_of(pipeline: str) -> Settings:
         given = {"kafka": {"bootstrap": options["bootstrap"]}, "topics": {"input": options["topic"]}}
         return load_settings(options["config"], given | {"pipeline": options["pipeline"] or pipeline})
 
+    _refuse_idle_options(source)
     if source == "onoff":
         plan = _plan_onoff(table.interval or settings_of("pon").engine.interval, options)
     elif source == "cells":
@@ -87,13 +87,40 @@ def replay(source: str, table: TableOptions, **options: Any) -> None:
     else:
         plan = _plan_file(Path(source), table, options)
     settings = settings_of(plan.pipeline)
-    if plan.interval != settings.engine.interval:
-        interval = format_duration(plan.interval)
-        click.echo(f'The service needs engine.interval = "{interval}" for these records.', err=True)
+    if needs := _unmet_needs(settings, plan.interval):
+        click.echo(f"The service needs {' and '.join(needs)} for these records.", err=True)
+    logging.getLogger("aiokafka").setLevel(
+        logging.CRITICAL
+    )  # It logs each retry; the sender says what failed.
     sender = Sender(settings)
     uvloop.run(_send(sender, settings, plan, options))
     pace = f" At worst {sender.behind * 1000:,.1f} ms behind the pace." if sender.behind else ""
     click.echo(f"Sent {sender.intervals:,} intervals in {sender.records:,} records.{pace}")
+
+
+def _refuse_idle_options(source: str) -> None:
+    """Those of another source."""
+    context = click.get_current_context()
+    given = {name for name in context.params if context.get_parameter_source(name) != ParameterSource.DEFAULT}
+    if source in _SOURCE_OPTIONS:
+        idle = given - _SHARED_OPTIONS - _SOURCE_OPTIONS[source]
+    else:
+        idle = given & set().union(*_SOURCE_OPTIONS.values()) - {"interval"}
+    if idle:
+        raise click.UsageError(f"--{min(idle).replace('_', '-')} has no use with {printable(source)}")
+
+
+def _unmet_needs(settings: Settings, interval: int) -> list[str]:
+    """The settings that a service would have to change, to read the records as they are meant."""
+    from streamer.settings import format_duration
+
+    wanted = {
+        "engine.interval": (format_duration(settings.engine.interval), format_duration(interval)),
+        "input.format": (settings.input.format, "native"),
+        "input.time_unit": (settings.input.time_unit, "us"),
+        "input.time_marks": (settings.input.time_marks, "start"),
+    }
+    return [f'{name} = "{needed}"' for name, (actual, needed) in wanted.items() if actual != needed]
 
 
 def _plan_onoff(interval: int, options: dict[str, Any]) -> _Plan:
@@ -121,17 +148,20 @@ def _plan_cells(options: dict[str, Any]) -> _Plan:
 def _plan_file(path: Path, table: TableOptions, options: dict[str, Any]) -> _Plan:
     from streamer.evaluation.tables import read_trace
     from streamer.service.replay_sources import table_ticks
+    from streamer.service.wire.values import read_name
     from streamer.settings import SECOND
 
     if not path.exists():
-        raise click.UsageError(f"{path} is not onoff, cells or a file")
+        raise click.UsageError(f"{printable(str(path))} is not onoff, cells or a file")
     trace = read_trace(path, table)
-    click.echo(trace.describe(), err=True)
+    click.echo(printable(trace.describe()), err=True)
     fast = trace.interval < SECOND
     pipeline = options["pipeline"] or ("pon" if fast else "cell")
     group = options["group"] or (path.name.partition(".")[0] or "replay" if pipeline == "pon" else None)
+    if group:
+        group = read_name(click.format_filename(group), "--group")
     # A capture's times often count from its own start, and could then pass for another unit.
-    moved = options["now"] or (fast and trace.start < _YEAR_2000)
+    moved = options["now"] or trace.start < _YEAR_1971
     if moved:
         click.echo("Its times are moved to start now.", err=True)
     return _Plan(

@@ -9,9 +9,7 @@ import click
 @click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Settings, in TOML.")
 @click.option("--pipeline", type=click.Choice(["pon", "cell"]), help="Run only this one.  [default: both]")
 @click.option("--bootstrap", metavar="HOST:PORT", help="Kafka brokers.  [default: localhost:9092]")
-@click.option(
-    "--metrics-port", type=int, metavar="PORT", help="For /metrics, /healthz, /readyz.  [default: 9464]"
-)
+@click.option("--metrics-port", type=int, metavar="PORT", help="For metrics and health.  [default: 9464]")
 @click.option("--check", is_flag=True, help="Only validate the settings, and print them as JSON.")
 @click.option("--compile", "compile_only", is_flag=True, help="Only compile and cache the kernels.")
 def serve(

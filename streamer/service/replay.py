@@ -25,7 +25,7 @@ class Sender:
     """Use it in an `async with` block, which ends once the broker has acknowledged every record."""
 
     def __init__(self, settings: Settings) -> None:
-        self.records = self.samples = self.intervals = 0
+        self.records = self.intervals = 0
         self.behind = 0.0  # The most that an interval went out after it was due, in seconds.
         self._settings, self._topic = settings, settings.topics.input
         self._failure: BaseException | None = None
@@ -79,10 +79,9 @@ class Sender:
                 self.behind = max(self.behind, time.monotonic() - due)
             if before_send:
                 await before_send(tick, due)
-            for key, payload, samples in records:
+            for key, payload in records:
                 (await self._producer.send(self._topic, payload, key)).add_done_callback(self._settle)
                 self.records += 1
-                self.samples += samples
             self.intervals += 1
             if index % _BURST == 0:
                 await asyncio.sleep(0)  # `send` does not yield while there is room.
@@ -94,11 +93,11 @@ class Sender:
             self._failure = delivery.exception() or self._failure
 
 
-def _encode(item: Frame | Sample) -> tuple[bytes, bytes, int]:
-    """The key, the record, and how many samples it holds."""
+def _encode(item: Frame | Sample) -> tuple[bytes, bytes]:
+    """The key and the record."""
     if isinstance(item, Frame):
-        return item.group.encode(), encode_frame(item), len(item.series)
-    return (item.group or item.series).encode(), encode_sample(item), 1
+        return item.group.encode(), encode_frame(item)
+    return (item.group or item.series).encode(), encode_sample(item)
 
 
 async def _sleep_until(due: float) -> None:

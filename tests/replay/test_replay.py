@@ -85,6 +85,19 @@ def test_a_fast_file_is_one_port(run, tmp_path, start, moved):
     assert frames[0]["time"] > before if moved else frames[0]["time"] == T
 
 
+def test_hours_that_count_from_zero_are_moved_to_where_they_cannot_pass_for_milliseconds(run, tmp_path):
+    before = now()
+    (tmp_path / "t.csv").write_text("time,value\n" + "".join(f"{3600 * hour},1\n" for hour in range(3)))
+    _, samples = run(tmp_path / "t.csv", "--time-unit", "s")
+    assert samples[0]["time"] > before
+
+
+def test_settings_that_would_misread_the_records_are_named(run, monkeypatch):
+    monkeypatch.setenv("FOREGRANT_INPUT__TIME_MARKS", "end")
+    output, _ = run("cells", "--cells", 1, "--count", 1)
+    assert 'The service needs input.time_marks = "start"' in output
+
+
 def test_a_signal_ends_it_with_every_record_delivered(kafka, topic):
     command = [sys.executable, "-m", "streamer", "replay", "onoff", "--bootstrap", kafka, "--topic", topic]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
@@ -104,6 +117,9 @@ def test_a_signal_ends_it_with_every_record_delivered(kafka, topic):
         (["onoff"], "cannot reach Kafka at"),
         (["onof"], "is not onoff, cells or a file"),
         (["cells", "--speed", "0"], "above 0"),
+        (["cells", "--interval", "15min"], "--interval has no use with cells"),
+        (["trace.csv", "--ports", "4"], "--ports has no use with trace.csv"),
+        (["\x1b]0;title\x07"], r"\x1b]0;title\x07 is not onoff"),
     ],
 )
 def test_a_mistake_gets_one_line(arguments, message):

@@ -41,8 +41,23 @@ def test_the_environment_gives_lists_and_ignores_what_kubernetes_sets(monkeypatc
     monkeypatch.setenv("FOREGRANT_PIPELINE", "cell")
     monkeypatch.setenv("FOREGRANT_CELL__METRICS__WATCH", '["a", "b"]')
     monkeypatch.setenv("FOREGRANT_PON_SERVICE_PORT", "9464")
+    monkeypatch.setenv("FOREGRANT_METRICS_PORT", "tcp://10.0.0.1:9464")
     (settings,) = load_pipelines()
     assert (settings.pipeline, settings.metrics.watch) == ("cell", ("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("KAFKA_TLS", "KAFKA__TLS"),
+        ("BOOTSTRAP", "KAFKA__BOOTSTRAP"),
+        ("CELL_ENGINE_IDLE", "CELL__ENGINE__IDLE"),
+    ],
+)
+def test_a_variable_that_just_misses_a_settings_name_is_not_ignored(monkeypatch, given, meant):
+    monkeypatch.setenv(f"FOREGRANT_{given}", "1")
+    with pytest.raises(InputError, match=f"write FOREGRANT_{meant},"):
+        load_settings()
 
 
 @pytest.mark.parametrize(
@@ -61,6 +76,7 @@ def test_the_environment_gives_lists_and_ignores_what_kubernetes_sets(monkeypatc
         ("pipeline = 'lte'", "choose pon or cell"),
         ("pon = 1", "holds sections"),
         ("service = 1\nengine = 2\ntopics = 3", "engine: Input should be"),
+        (r'"\u001b[2J\r" = 1', r"\x1b[2J\r: no such setting"),
         ("[kafka", "not valid TOML"),
     ],
 )

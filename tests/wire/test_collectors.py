@@ -74,7 +74,7 @@ def test_gnmic_paths_may_start_with_a_module_or_an_origin(root):
 
 
 def test_telegrafs_default_line_protocol_is_named():
-    with pytest.raises(InputError, match='not JSON.*data_format = "json"'):
+    with pytest.raises(InputError, match=r'not JSON.*data_format = "json"'):
         decoder().decode(b"interface,ifName=onu7 ifHCInOctets=900i 1790000000000000000\n")
 
 
@@ -97,6 +97,13 @@ def test_any_json_can_be_mapped():
     first, missing = feed(reader, {"a": {"rows": rows}})
     assert first == Sample("o/3", T, "1", 10.0, 2.0)
     assert np.isnan(missing.value)
+
+
+def test_conditions_may_be_written_with_tomls_dotted_keys_and_bare_values():
+    reader = decoder(**tomllib.loads("where = {tags.ifType = 6, tags.up = true}"))
+    tags = {"a": {"ifType": "6", "up": True}, "b": {"ifType": "24", "up": True}, "c": {"ifType": "6"}}
+    polls = [metric(60 * n, n, name, **tags[name]) for n in (0, 1) for name in tags]
+    assert [sample.series for sample in feed(reader, *polls)] == ["a"]
 
 
 def test_each_example_in_the_docs_gives_a_sample():

@@ -52,8 +52,13 @@ FORMATS = {
     telegraf: {"input__time_unit": "us", "input__value": "fields.ifInOctets", "input__kind": "counter32"},
     gnmic: {},
 }
-# Training adopts its results at moments that depend on the machine, and so would a timeout in mid-frame.
-STEADY = {"engine__training": False, "service__publish": "every", "service__gather_timeout": "1h"}
+# Training adopts its results at moments that depend on the machine, and so would any timeout.
+STEADY = {
+    "engine__training": False,
+    "service__publish": "every",
+    "service__gather_timeout": "1h",
+    "service__session_timeout": "5min",
+}
 
 
 def test_three_formats_give_the_same_advice(kafka):
@@ -70,6 +75,6 @@ def test_three_formats_give_the_same_advice(kafka):
             send(kafka, service.input, [Record("olt1", json.dumps(record).encode()) for record in records()])
             worker.until("advice_total", COUNT)
             assert worker.scrape()("rejected_records_total") == 0
-            advice.append(read_json(kafka, service.output))
-    assert [record["based_on"] for record in advice[0]] == [T + index * INTERVAL for index in range(COUNT)]
+            advice.append({record["based_on"]: record for record in read_json(kafka, service.output)})
+    assert sorted(advice[0]) == [T + index * INTERVAL for index in range(COUNT)]
     assert advice[0] == advice[1] == advice[2]

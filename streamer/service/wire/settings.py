@@ -38,6 +38,22 @@ _KEY_ADVICE = {
 _ANY_FORMAT = {"format", "time_unit", "time_marks", "max_record_bytes"}
 
 
+def _flatten(where: Any) -> Any:
+    """TOML reads `tags.ifType = 6` as a table in a table, and the 6 as a number."""
+    if not isinstance(where, dict):
+        return where
+    flat: dict[str, Any] = {}
+    for key, wanted in where.items():
+        if isinstance(wanted, dict):
+            flat |= {f"{key}.{inner}": text for inner, text in _flatten(wanted).items()}
+        else:
+            flat[key] = str(wanted) if type(wanted) in (int, bool) else wanted
+    return flat
+
+
+Conditions = Annotated[dict[Path, str], BeforeValidator(_flatten)]
+
+
 class InputSettings(Section):
     format: Literal["native", "telegraf", "gnmic", "mapped"] = Field(
         "native", description="Foregrant's own records, a collector's preset, or any JSON with paths below."
@@ -49,7 +65,7 @@ class InputSettings(Section):
     max_record_bytes: int = Field(4 * 2**20, gt=0, description="A larger record is rejected.")
 
     batch: Path | None = Field(None, description="Path of the list of entries, in a record that has one.")
-    where: dict[Path, str] = Field({}, description="Paths, and the text that an entry must have there.")
+    where: Conditions = Field({}, description="Paths, and the text that an entry must have there.")
     time: Path | None = Field(None, description="Path of the timestamp.")
     group: Paths = Field((), description="Paths joined by / to name the group. [] for no group.")
     series: Paths = Field((), description="Paths joined by / to name the series.")
