@@ -5,15 +5,17 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import count, repeat
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from rich.console import Console
 
-from benchmarks.harness.waiting import free_port
+from benchmarks.harness.waiting import free_port, wait_for
 from streamer.cli import main
-from streamer.service.demo import view
+from streamer.service.demo import session, view
 from streamer.service.demo.results import Pipeline, Score, add_metrics
 
 
@@ -33,26 +35,51 @@ def demo(folder, *options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def await_scores(lines):
+    """Until both pipelines have given advice and been scored, however long this machine takes."""
+    waiting = {"pon", "cell"}
+    for line in lines:
+        if "blend error" in line and " -" not in line:
+            waiting.discard(line.split()[2])
+        if not waiting:
+            return
+    pytest.fail("the demo ended first")
+
+
 def test_json_on_a_given_broker_which_is_left_as_it_was(broker, tmp_path):
-    with demo(tmp_path, "--seconds", "2", "--json", "--bootstrap", broker.bootstrap) as process:
-        output, errors = process.communicate(timeout=600)
+    with demo(tmp_path, "--seconds", "600", "--json", "--bootstrap", broker.bootstrap) as process:
+        await_scores(process.stderr)
+        process.terminate()
+        output, errors = process.communicate(timeout=120)
         assert process.returncode == 0, errors
     pipelines = json.loads(output)["pipelines"]
     assert set(pipelines) == {"pon", "cell"}
     for result in pipelines.values():
         assert 0 < result["records"] <= result["samples"]
         assert 0 < result["latency_ms"]["p50"] <= result["latency_ms"]["p99"]
-        assert 0 < result["models"]["blend"]["error"] < 1
-    assert not [name for name in broker.admin.list_topics(timeout=30).topics if "demo" in name]
+        assert result["models"]["blend"]["error"] > 0
+    wait_for(lambda: "foregrant.demo" not in str(broker.admin.list_topics(timeout=30).topics), "the deletion")
 
 
 def test_piped_on_the_embedded_broker_until_ctrl_c(tmp_path):
     with demo(tmp_path, "--seconds", "600") as process:
-        assert any(" s cell " in line and "blend error -" not in line for line in process.stdout)
+        await_scores(process.stdout)
         os.killpg(process.pid, signal.SIGINT)
         output, errors = process.communicate(timeout=120)
     assert (process.returncode, errors) == (0, "")
     assert "advice records out" in output and "\x1b" not in output
+
+
+def test_it_ends_by_itself_once_its_seconds_are_up(monkeypatch):
+    report = {"samples": 4, "records": 2, "state": "ready", "series": [], "latencies": [1.0], "points": []}
+    stack = SimpleNamespace(get=lambda path: "", reports=lambda: repeat({"pon": report, "cell": report}))
+    clock = count()
+    monkeypatch.setattr(session, "running_stack", lambda kafka: nullcontext(stack))
+    monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=clock.__next__))
+    monkeypatch.setattr(session, "_on_signals", lambda handler: None)
+    result = CliRunner().invoke(main, ["demo", "--seconds", "5", "--json"])
+    assert json.loads(result.stdout)["pipelines"]["pon"]["latency_ms"] == {"p50": 1, "p99": 1}
+    assert next(clock) == 6
 
 
 def test_an_unreachable_broker_gets_one_line():

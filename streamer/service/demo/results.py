@@ -9,7 +9,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamer.records import Array
-from streamer.service.demo.probe import CHART_POINTS
+from streamer.service.demo.tally import CHART_POINTS
 
 
 class Score(NamedTuple):

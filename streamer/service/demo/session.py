@@ -3,8 +3,9 @@
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
+from typing import Any
 
 from rich.console import Console
 from rich.live import Live
@@ -41,17 +42,14 @@ def run_demo(kafka: KafkaSettings | None, seconds: float, console: Console) -> d
 
 def _show(
     stack: Stack,
-    reports: Iterator[dict],
+    reports: Iterator[dict[str, Any]],
     pipelines: dict[str, Pipeline],
     broker: str,
     seconds: float,
     console: Console,
 ) -> None:
     began, scraped, printed = time.monotonic(), 0.0, 0.0
-    with ExitStack() as exits:
-        screen = (
-            exits.enter_context(Live(console=console, auto_refresh=False)) if console.is_interactive else None
-        )
+    with Live(console=console, auto_refresh=False) if console.is_interactive else nullcontext() as screen:
         for report in reports:
             elapsed = time.monotonic() - began
             last = elapsed >= seconds

@@ -41,10 +41,8 @@ class Stack:
     def get(self, path: str) -> str | None:
         """The service's page, or None while it is not ready to give it."""
         self._check_service()
-        with (
-            suppress(OSError, HTTPException),
-            closing(HTTPConnection("127.0.0.1", self._port, timeout=2)) as http,
-        ):
+        http = HTTPConnection("127.0.0.1", self._port, timeout=2)
+        with suppress(OSError, HTTPException), closing(http):
             http.request("GET", path)
             response = http.getresponse()
             return response.read().decode() if response.status == 200 else None
@@ -108,9 +106,8 @@ def running_stack(kafka: KafkaSettings | None) -> Iterator[Stack]:
         for name, value in kafka.model_dump(exclude_none=True).items():
             settings[f"kafka__{name}"] = value.get_secret_value() if isinstance(value, SecretStr) else value
         environment = {name: text for name, text in os.environ.items() if not name.startswith(PREFIX)}
-        yield Stack(
-            exits, environment | {PREFIX + name.upper(): str(value) for name, value in settings.items()}
-        )
+        environment |= {PREFIX + name.upper(): str(value) for name, value in settings.items()}
+        yield Stack(exits, environment)
 
 
 def _delete_topics(kafka: KafkaSettings, prefix: str) -> None:
@@ -119,9 +116,8 @@ def _delete_topics(kafka: KafkaSettings, prefix: str) -> None:
         try:
             await admin.start()
             ours = [name for name in await admin.list_topics() if name.startswith(f"{prefix}.")]
-            return not ours or not any(
-                code for _, code in (await admin.delete_topics(ours)).topic_error_codes
-            )
+            results = (await admin.delete_topics(ours)).topic_error_codes if ours else []
+            return not any(code for _, code in results)
         except KafkaError:
             return False
         finally:
