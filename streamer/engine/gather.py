@@ -30,6 +30,18 @@ class _Group:
     def is_complete(self, samples: _Open) -> bool:
         return all(self.misses[series] > 0 for series in self.misses.keys() - samples.keys())
 
+    def is_overdue(self, sample: Sample) -> bool:
+        """Whether the oldest frame must close, as this sample opens another.
+
+        Not while one record brings a run of one series, as a counter does after missed polls: the others'
+        runs are yet to come.
+        """
+        if not self.open or (self.expected and len(self.open) < _MOST_OPEN):
+            return False
+        newest = next(reversed(self.open.values()))
+        before = newest.get(sample.series, _MISSING).source
+        return len(newest) > 1 or before is None or before is not sample.source
+
     def call_roll(self, time: int, samples: _Open) -> None:
         """Note who is in a frame that closes. Only a frame later than the last one can be missed."""
         later, self.closed = time > self.closed, time
@@ -62,7 +74,7 @@ class Gatherer:
         if samples is None or series in samples:
             if samples is not None:
                 frames = self._close(name, time)
-            elif group.open and (len(group.open) >= _MOST_OPEN or not group.expected):
+            elif group.is_overdue(sample):
                 frames = self._close(name, next(iter(group.open)))
             samples = group.open[time] = {}
             self.waiting[name], missed = None, group.misses.get(series)

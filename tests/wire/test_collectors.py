@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from streamer.engine.gather import Gatherer
 from streamer.records import InputError, Sample
 from streamer.service.wire import Decoder, InputSettings
 
@@ -205,6 +206,15 @@ def test_polls_far_slower_than_the_interval_are_reported(caplog):
     assert amounts([0, 1, 2], [0, 3600, 7200]) == []
     (warning,) = caplog.messages
     assert "3600 s apart" in warning and "engine.interval" in warning
+
+
+def test_counters_polled_every_tenth_interval_still_give_whole_frames():
+    reader, gatherer, frames = decoder(), Gatherer(MINUTE, 8), []
+    for second in range(0, 3001, 600):
+        for name in "abc":
+            payload = json.dumps(metric(second, second, name)).encode()
+            frames += [frame for each in reader.decode(payload, payload) for frame in gatherer.add("g", each)]
+    assert [frame.value.tolist() for frame in frames] == [[60] * 3] * 50
 
 
 def test_jitter_neither_shows_in_an_even_rate_nor_delays_an_interval():
