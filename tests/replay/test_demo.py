@@ -1,6 +1,8 @@
 """`foregrant demo` as a newcomer runs it, and its view."""
 
+import asyncio
 import json
+import math
 import os
 import signal
 import subprocess
@@ -15,8 +17,10 @@ from rich.console import Console
 
 from benchmarks.harness.waiting import free_port, wait_for
 from streamer.cli import main
-from streamer.service.demo import session, view
+from streamer.records import Sample
+from streamer.service.demo import session, tally, view
 from streamer.service.demo.results import Pipeline, Score, add_metrics
+from streamer.service.replay_sources import Tick
 
 
 @contextmanager
@@ -86,6 +90,17 @@ def test_an_unreachable_broker_gets_one_line():
     result = CliRunner().invoke(main, ["demo", "--bootstrap", f"127.0.0.1:{free_port()}"])
     (line,) = result.output.splitlines()
     assert result.exit_code == 1 and "cannot reach Kafka" in line
+
+
+def test_intervals_that_the_service_skips_count_in_the_latency(monkeypatch):
+    monkeypatch.setattr(tally, "_OVERDUE", math.inf)
+    account = tally.Tally()
+    for second in range(4):
+        asyncio.run(account.sending(Tick(second, [Sample(None, second, "a", 1.0)]), due=second))
+    for based_on in (0, 2):
+        account.answered({"group": "a", "based_on": based_on, "state": "ready", "series": [], "steps": []}, 5)
+    report = account.report()
+    assert (report["records"], sorted(report["latencies"])) == (2, [3000, 4000, 5000])
 
 
 def test_scores_come_from_the_services_sums():

@@ -37,7 +37,7 @@ class Pipeline:
         self._points.extend(report["points"])
 
     def latency_ms(self) -> dict[str, float | None]:
-        """From when a sample was due to be sent to reading its advice, over the whole run."""
+        """From when a sample was due to be sent to the first advice based on it or on a later one."""
         if not self._latencies:
             return {"p50": None, "p99": None}
         p50, p99 = np.percentile(self._latencies, (50, 99)).tolist()

@@ -24,6 +24,7 @@ class Tally:
         self._state = "waiting"
         self._sent: OrderedDict[int, tuple[float, Tick]] = OrderedDict()
         self._unanswered: deque[tuple[int, float]] = deque()  # each interval, and when it went out
+        self._answered: dict[str, int] = {}  # each group's newest interval with advice
         self._caught_up = asyncio.Event()
         self._latencies: list[float] = []
         self._points: deque[tuple[Any, Any, Any]] = deque(maxlen=CHART_POINTS)
@@ -49,17 +50,27 @@ class Tally:
     def answered(self, advice: dict[str, Any], received: float) -> None:
         if advice["based_on"] not in self._sent:
             return
-        due, tick = self._sent[advice["based_on"]]
+        _, tick = self._sent[advice["based_on"]]
         while self._unanswered and self._unanswered[0][0] <= tick.time:
             self._unanswered.popleft()
         if not self._unanswered:
             self._caught_up.set()
         self._records += 1
-        self._latencies.append((received - due) * 1000)
+        self._time_answer(advice["group"], tick.time, received)
         first = tick.items[0]
         if advice["group"] == (first.group or first.series):
             self._chart(tick.time)
             self._charted, self._state = advice, advice["state"]
+
+    def _time_answer(self, group: str, based_on: int, received: float) -> None:
+        """An interval that the service skipped has waited for this answer too, so a stall cannot hide."""
+        before = self._answered.get(group, -1)
+        for start, (due, _) in reversed(self._sent.items()):
+            if start <= before:
+                break
+            if start <= based_on:
+                self._latencies.append((received - due) * 1000)
+        self._answered[group] = max(before, based_on)
 
     def _chart(self, newest: int) -> None:
         """Add each interval up to `newest` that the last advice forecast."""
