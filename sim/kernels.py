@@ -53,6 +53,7 @@ REPORT = np.dtype(
         ("queue", "i8"),
         ("received", "i8"),  # so far, up to and with this report's burst
         ("answered", "f8"),  # so far
+        ("needed", "f8"),  # the credit that would have emptied the queue in this report's burst
     ]
 )
 WAITING, DROPPED = -1.0, -2.0  # in place of a packet's delay
@@ -65,7 +66,7 @@ def poll(ports: Array, onus: Array, reports: Array, view: Array) -> tuple[float,
     Fills in `view`, whose rows are the arrays of `sim.pon.Poll`. Returns the time and the bytes left spare.
     """
     port, depth = ports[0], len(reports)
-    start, end, requested, recent = view[0], view[1], view[2], view[3]
+    start, end, requested, recent, needed, unheard = view[0], view[1], view[2], view[3], view[4], view[5]
     newest = reports[port.cycles % depth]
     now = newest[0].at if port.ipact else port.cycles * port.cycle - 2 * port.flight
     for i in range(len(onus)):
@@ -78,8 +79,9 @@ def poll(ports: Array, onus: Array, reports: Array, view: Array) -> tuple[float,
         outstanding = 0.0 if port.ipact else newest[i].answered - report.answered
         requested[i] = min(max(0.0, report.queue - outstanding), port.limit)
         recent[i] = max(0, report.queue + report.received - before.queue - before.received) / span
+        needed[i], unheard[i] = report.needed, port.cycles - index
         # A fixed cycle's DBA has planned the last burst, so it knows its time even before it hears of it.
-        start[i] = (report.at + (port.cycles - index) * span if port.ipact else newest[i].at) - port.flight
+        start[i] = (report.at + unheard[i] * span if port.ipact else newest[i].at) - port.flight
         end[i] = start[i] + (span if port.ipact else port.cycle)
     if port.ipact:
         for i in range(len(onus)):
@@ -142,6 +144,7 @@ def transmit(ports: Array, onus: Array, reports: Array, time: Array, size: Array
         report.queue = onu.queued + onu.frames * port.frame_overhead
         report.received = before[i].received + used
         report.answered = before[i].answered + onu.answered
+        report.needed = used + report.queue - onu.native
         port.granted += onu.grant
         port.used += used
     port.cycles += 1

@@ -102,6 +102,8 @@ class Poll(NamedTuple):
     end: Array  # when this cycle's is expected to
     requested: Array  # bytes
     recent: Array  # bytes a second that arrived between the last two reports
+    needed: Array  # bytes of credit that would have emptied the queue in the newest report's burst
+    unheard: Array  # bursts granted since that one
 
 
 class Outcome(NamedTuple):
@@ -148,7 +150,7 @@ class Upstream:
         The lender may spend `share` of the idle capacity.
         """
         state = (self._port, self._onus, self._reports)
-        view, nothing = np.zeros((4, self.pon.onus)), np.zeros(self.pon.onus)
+        view, nothing = np.zeros((6, self.pon.onus)), np.zeros(self.pon.onus)
         rows = tuple(view)
         live = True
         while live or self._onus["frames"].any():

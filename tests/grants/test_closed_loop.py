@@ -9,7 +9,7 @@ from sim.packets import Packets
 from sim.pon import Pon, Upstream
 from streamer.cli import main
 from streamer.evaluation.closed_loop.advisor import Advisor
-from streamer.evaluation.closed_loop.policies import POLICIES, Experiment, Scenario
+from streamer.evaluation.closed_loop.policies import Experiment, Scenario
 from streamer.evaluation.closed_loop.workload import Workload
 
 DEFAULT = Scenario()
@@ -28,7 +28,10 @@ def test_each_policy_does_better_than_the_one_before():
     outcomes = Workload(3).experiment(DEFAULT.pon).compare(DEFAULT)
     delays = [outcome.mean_delay_ms for outcome in outcomes.values()]
     assert delays == sorted(delays, reverse=True)
-    assert delays[0] > 1.9 * delays[POLICIES.index("foregrant")]
+    ours = outcomes["foregrant"].mean_delay_ms
+    assert outcomes["report-only"].mean_delay_ms > 2.1 * ours
+    assert outcomes["even-spare"].mean_delay_ms > 1.8 * ours
+    assert outcomes["last-value"].mean_delay_ms > 1.05 * ours
 
 
 def test_a_policy_spends_no_more_than_it_is_lent(experiment):

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.clients import Record, send
-from streamer.controller import Controller
+from streamer.controller import Controller, Reports
 from streamer.evaluation.closed_loop.advisor import as_record
 from streamer.records import Advice, InputError
 from streamer.service.wire import encode_advice
 
 QUANTILES = [[100, 200, 300, 400], [0, 0, 100, 400]]
+BUSY = Reports([1e6, 1e6], 0)
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/follow_grants.py"
 
 
@@ -51,12 +52,12 @@ def test_a_window_takes_each_step_by_its_overlap():
 
 
 def test_without_unexpired_advice_the_native_grants_stand():
-    assert merge(Controller("p", ["a", "b"]), native=(7, 8), recent=[1e6, 1e6]) == [7, 8]
+    assert merge(Controller("p", ["a", "b"]), native=(7, 8), reports=BUSY) == [7, 8]
     controller = holding(record())
     assert controller.advised(5_999)
     assert not controller.advised(6_000)
-    assert merge(controller, 5_000, 7_000, now=6_000, native=(7, 8), recent=[1e6, 1e6]) == [7, 8]
-    assert merge(controller, 6_000, 8_000, now=5_000, native=(7, 8), recent=[1e6, 1e6]) == [7, 8]
+    assert merge(controller, 5_000, 7_000, now=6_000, native=(7, 8), reports=BUSY) == [7, 8]
+    assert merge(controller, 6_000, 8_000, now=5_000, native=(7, 8), reports=BUSY) == [7, 8]
 
 
 def test_reports_come_first_and_the_rest_fills_to_a_common_quantile():
@@ -67,18 +68,22 @@ def test_reports_come_first_and_the_rest_fills_to_a_common_quantile():
     assert merge(controller, native=(0, 1_000), limit=[150, 900]) == [150, 1_000]
 
 
-def test_a_surprise_in_the_reports_moves_the_forecast():
-    controller, recent = holding(record(grant=((500, 500), (500, 500)))), [0, 300 / 0.002]
-    assert merge(controller, capacity=500, recent=recent) == [200, 300]
-    assert merge(controller, 4_000, 6_000, capacity=300, recent=recent) == [0, 300]
+def test_at_first_the_reported_rate_leads_and_the_grant_takes_the_rest():
+    reports = Reports([0, 300 / 0.002], 0)
+    assert merge(holding(record()), capacity=300, reports=reports) == [0, 300]
+    assert merge(holding(record()), reports=reports) == [500, 450]
+    assert merge(holding(record()), reports=reports, limit=[100, 200]) == [100, 200]
 
 
-def test_a_burst_that_was_foreseen_and_has_passed_is_no_surprise():
-    burst, quiet, recent = record(), record(2_000), [200 / 0.002, 0]
-    for step in quiet["steps"]:
-        step |= {"q10": [0, 0], "q50": [0, 0], "q90": [100, 100]}
-    assert merge(holding(burst, quiet, now=4_500), 4_000, 6_000, capacity=200, recent=recent) == [100, 100]
-    assert merge(holding(quiet, now=4_500), 4_000, 6_000, capacity=200, recent=recent) == [200, 0]
+def test_under_overload_the_advised_grants_keep_their_shares():
+    controller = holding(record(grant=((100, 100), (50, 50))))
+    assert merge(controller, capacity=120, reports=Reports([1e9, 1e6], 0)) == [80, 40]
+
+
+@pytest.mark.parametrize("window", [(4_000, 2_000), (2_000, np.inf), ([2_000, np.nan], 4_000)])
+def test_an_impossible_window_is_refused(window):
+    with pytest.raises(InputError, match="window"):
+        holding(record()).merge(2_500, window, (0, 0), 1e6)
 
 
 def test_each_onu_may_have_its_own_window():

@@ -120,7 +120,7 @@ def test_a_poll_shows_nothing_that_light_could_not_have_brought(pon):
         )
 
         def lender(poll):
-            seen.append((poll.now, poll.room, *poll.requested, *poll.recent))
+            seen.append((poll.now, poll.room, *poll.requested, *poll.recent, *poll.needed))
             return np.zeros(pon.onus)
 
         Upstream(pon, packets).run(lender)
@@ -128,6 +128,19 @@ def test_a_poll_shows_nothing_that_light_could_not_have_brought(pon):
 
     first_difference = next(a for a, b in zip(polls(100), polls(1500), strict=False) if a != b)
     assert first_difference[0] >= 0.01037 + pon.flight
+
+
+@pytest.mark.parametrize(("km", "unheard"), [(20, 0), (300, 1)])
+def test_a_poll_tells_what_credit_a_burst_needed(km, unheard):
+    packets = Packets(0.02, np.array([0, 1]), np.array([0.0041]), np.array([500], np.int16))
+    polls = []
+
+    def lender(poll):
+        polls.append((poll.needed[0], poll.unheard[0]))
+        return np.full(1, 96.0)
+
+    Upstream(Pon(onus=1, distance_km=km), packets).run(lender)
+    assert next(poll for poll in polls if poll[0]) == (500 + 2 * 8, unheard)  # in two parts, with headers
 
 
 @every_port

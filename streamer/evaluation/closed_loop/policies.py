@@ -9,7 +9,7 @@ import numpy as np
 from sim.packets import Packets
 from sim.pon import Lender, Outcome, Poll, Pon, Upstream
 from streamer.allocator import PonAllocator
-from streamer.controller import Controller
+from streamer.controller import Controller, Reports
 from streamer.evaluation.closed_loop.advisor import (
     GROUP,
     Advisor,
@@ -97,9 +97,8 @@ class Experiment:
                     controller.offer(as_record(advice), now)
             window = poll.start * SECOND, poll.end * SECOND
             capacity = poll.requested.sum() + poll.room
-            return (
-                controller.merge(now, window, poll.requested, capacity, poll.recent, limit) - poll.requested
-            )
+            reports = Reports(poll.recent, poll.needed, poll.unheard)
+            return controller.merge(now, window, poll.requested, capacity, reports, limit) - poll.requested
 
         return lend
 
