@@ -1,0 +1,103 @@
+"""Grants for PON ports: the line's capacity and each ONU's limits, in grant units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.allocator.fill import ASSURED, MAXIMUM, allocate
+from streamer.allocator.settings import GrantSettings, OnuLimits
+from streamer.records import Array, InputError
+from streamer.settings import format_duration
+
+
+class _Line(NamedTuple):
+    mbps: float
+    unit: int  # bytes
+    burst_overhead: int  # line bytes: guard, preamble, header and queue report
+    largest_grant: float  # units in one burst
+
+
+_LINES = {"xgs-pon": _Line(9_953.28, 16, 272, np.inf), "10g-epon": _Line(10_000.0, 20, 1_334, 65_535)}
+_FEC_PAYLOAD = 216 / 248
+_DEFAULT_CYCLE = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class PonPort:
+    """One port with its present members. `limits` [row, series] and `capacity` are in grant units."""
+
+    limits: Array
+    capacity: float
+    unit: int
+    no_backlog: Array
+
+    def grant(self, quantiles: Array, backlog: Array | None) -> Array:
+        """Bytes [series, step], from quantiles [series, step, level] and the queues before step 1."""
+        grant = np.empty(quantiles.shape[:2], np.int64)
+        queues = self.no_backlog if backlog is None else backlog
+        allocate(quantiles, queues, self.limits, self.capacity, self.unit, grant)
+        return grant
+
+
+class PonAllocator:
+    """Turns rates into grant units for one interval, and refuses guarantees that cannot be kept."""
+
+    def __init__(self, settings: GrantSettings, interval_us: int) -> None:
+        self._settings = settings
+        line = _LINES[settings.technology]
+        bursts = interval_us / (settings.cycle or min(interval_us, _DEFAULT_CYCLE))
+        overhead = settings.burst_overhead_bytes
+        self._unit = line.unit
+        self._units_per_mbps = interval_us / 8 / line.unit
+        self._gross = (settings.capacity_mbps or line.mbps * _FEC_PAYLOAD) * self._units_per_mbps
+        self._overhead = (line.burst_overhead if overhead is None else overhead) * _FEC_PAYLOAD
+        self._overhead *= bursts / line.unit
+        self._largest = min(line.largest_grant * bursts, self._gross)
+        self._check("a port", [], interval_us)
+        for group, named in settings.ports.items():
+            self._check(f"port {group!r}", list(named.values()), interval_us)
+
+    def port(self, group: str, series: Sequence[str]) -> PonPort:
+        limits = np.repeat(self._in_units(self._settings.onu)[:, None], len(series), axis=1)
+        if named := self._settings.ports.get(group):
+            for index, name in enumerate(series):
+                if name in named:
+                    limits[:, index] = self._in_units(named[name])
+        return PonPort(limits, self._capacity(len(series)), self._unit, np.zeros(len(series)))
+
+    def _capacity(self, onus: int) -> float:
+        return max(0.0, float(np.floor(self._gross - onus * self._overhead)))
+
+    def _in_units(self, onu: OnuLimits) -> Array:
+        """Guarantees round up and the maximum rounds down; where they meet, the maximum holds."""
+        maximum = np.floor(min((onu.max_mbps or np.inf) * self._units_per_mbps, self._largest))
+        fixed = np.ceil(max(onu.fixed_mbps * self._units_per_mbps, self._settings.minimum_bytes / self._unit))
+        assured = max(fixed, np.ceil(onu.assured_mbps * self._units_per_mbps))
+        return np.array([min(fixed, maximum), min(assured, maximum), maximum, onu.weight])
+
+    def _check(self, port: str, named: list[OnuLimits], interval_us: int) -> None:
+        default = self._settings.onu
+        others = max(0, self._settings.onus_per_port - len(named))
+        for onu in (*named, default):
+            if onu.guaranteed_mbps * self._units_per_mbps > self._largest:
+                raise InputError(
+                    f"grants: an ONU of {port} is guaranteed {onu.guaranteed_mbps:g} Mb/s, "
+                    f"but can be granted at most {self._largest / self._units_per_mbps:.0f} Mb/s"
+                )
+            if self._in_units(onu)[MAXIMUM] < 1:
+                raise InputError(
+                    f"grants: an ONU of {port} is limited to less than one grant unit "
+                    f"({self._unit} bytes) in {format_duration(interval_us)}"
+                )
+        promised = others * self._in_units(default)[ASSURED]
+        promised += sum(self._in_units(onu)[ASSURED] for onu in named)
+        capacity = self._capacity(len(named) + others)
+        if promised > capacity:
+            raise InputError(
+                f"grants: the {len(named) + others} ONUs of {port} are guaranteed "
+                f"{promised / self._units_per_mbps:.0f} Mb/s, but it carries "
+                f"{capacity / self._units_per_mbps:.0f} Mb/s after overhead; "
+                "lower their fixed or assured rates, or onus_per_port"
+            )
