@@ -217,9 +217,8 @@ def count(
             packet = cursors[row, i]
             while packet < onus[i].stop and time[packet] < until:
                 if delay[packet] != DROPPED:
-                    if row and (
-                        delay[packet] == WAITING or time[packet] + delay[packet] - port.flight > until
-                    ):
+                    sent = delay[packet] != WAITING and time[packet] + delay[packet] - port.flight <= until
+                    if row and not sent:
                         break
                     totals[row, i] += size[packet]
                 packet += 1

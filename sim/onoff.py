@@ -111,10 +111,9 @@ class _Sources:
             periods.append((source[on] // self._traffic.sources, start[on], np.minimum(end[on], seconds)))
             source, start = source[end < seconds], end[end < seconds]
             self._on[source] ^= True
-            lengths = (
-                period.draw(self._rng, len(source)) for period in (self._traffic.on, self._traffic.off)
-            )
-            self._left[source] += np.where(self._on[source], *lengths)
+            if_on = self._traffic.on.draw(self._rng, len(source))
+            if_off = self._traffic.off.draw(self._rng, len(source))
+            self._left[source] += np.where(self._on[source], if_on, if_off)
         self._left -= seconds
         onu, start, end = (np.concatenate(column) for column in zip(*periods, strict=True))
         return onu, start, end

@@ -53,10 +53,8 @@ class Pon:
     buffer: int = 10_000_000  # bytes in each ONU
 
     def __post_init__(self) -> None:
-        whole_frame = LARGEST_PACKET + self.line.frame_overhead
-        if self.capacity / self.onus < (
-            self.line.unit if self.line.splits_frames else whole_frame + self.line.unit
-        ):
+        unsplit = 0 if self.line.splits_frames else LARGEST_PACKET + self.line.frame_overhead
+        if self.capacity / self.onus < unsplit + self.line.unit:
             raise SetupError(f"a cycle of {self.cycle * 1e3:g} ms is too short for {self.onus} ONUs")
 
     @property

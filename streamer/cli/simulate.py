@@ -89,6 +89,8 @@ def simulate(
 
     The options from --time on say how to read --trace.
     """
+    if table.model_fields_set and not trace:
+        raise click.UsageError(f"--{min(table.model_fields_set).replace('_', '-')} needs --trace.")
     if report and not report.parent.is_dir():
         raise click.BadParameter(f"there is no folder {str(report.parent)!r}.", param_hint="--report")
     if report and trace and report.exists() and report.samefile(trace):
@@ -139,11 +141,9 @@ def simulate(
         }
         click.echo(orjson.dumps(result))
         return
+    widths = [max(len(title), 7) + 3 for title in summary.HEADER[1:]]
     for policy, *figures in (summary.HEADER, *summary.rows(outcomes)):
-        click.echo(
-            f"{policy:<12}"
-            + "".join(f"{f:>{max(len(h), 7) + 3}}" for f, h in zip(figures, summary.HEADER[1:], strict=True))
-        )
+        click.echo(f"{policy:<12}" + "".join(map(str.rjust, figures, widths)))
     click.echo(f"\n{verdict}")
 
 

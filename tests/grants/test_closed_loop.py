@@ -66,10 +66,8 @@ def test_a_capped_onu_is_forecast_what_it_wants_not_what_it_gets(value_is, forec
     pon = Pon(onus=16, dba="ipact", distance_km=200, cycle=0.001, buffer=10**8)
     bins = np.zeros((300, 16), np.int64)
     bins[:, 0] = 100_000
-    upstream, advisor = (
-        Upstream(pon, Packets.from_bins(bins, 0.002)),
-        Advisor(pon, 2_000, 2, value_is=value_is, training=False),
-    )
+    upstream = Upstream(pon, Packets.from_bins(bins, 0.002))
+    advisor = Advisor(pon, 2_000, 2, value_is=value_is, training=False)
     medians = []
 
     def lender(poll):
@@ -102,6 +100,10 @@ def test_json_is_one_object_and_a_seed_repeats_it():
         assert set(figures) == {"mean_delay_ms", "p99_delay_ms", "loss", "unused_grant", "fairness"}
 
 
+def test_a_small_loss_of_advice_is_not_shown_as_none():
+    assert "0.1% of it is lost" in simulate("--seconds", 0.05, "--advice-loss", 0.001).stderr
+
+
 def test_a_trace_keeps_its_load_unless_scaled(tmp_path):
     trace = write_trace(tmp_path / "trace.csv")
     own = json.loads(simulate("--trace", trace, "--json").stdout)
@@ -124,6 +126,7 @@ def test_the_report_has_its_three_charts(tmp_path):
         (["--seconds", 600], None, "--seconds"),
         (["--dba", "ipact", "--onus", 256, "--cycle-ms", 0.25], None, "too short"),
         (["--report", "no/such/folder.html"], None, "no folder"),
+        (["--time-unit", "ms"], None, "--time-unit needs --trace"),
         ([], {"step_us": 3_600_000_000}, "backtest"),
         ([], {"value": 0}, "no traffic"),
         ([], {"value": 10**15}, "must be bytes"),

@@ -76,9 +76,8 @@ def test_ipact_matches_polling_theory(load):
     service = (packets.size + 20.0) / pon.rate
     rate = len(service) / packets.seconds
     busy = rate * service.mean()
-    switch = pon.guard + 9.5 / pon.rate * (
-        1 - np.exp(-rate * pon.guard / (1 - busy))
-    )  # with rounding to units
+    rounding = 9.5 / pon.rate * (1 - np.exp(-rate * pon.guard / (1 - busy)))  # of grants, up to whole units
+    switch = pon.guard + rounding
     wait = (rate * (service**2).mean() + (3 * 16 - busy) * switch) / (2 * (1 - busy))
     assert Upstream(pon, packets).run().mean_delay_ms == pytest.approx(
         (wait + service.mean()) * 1e3, rel=0.02

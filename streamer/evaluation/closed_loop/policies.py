@@ -62,9 +62,8 @@ class Experiment:
             horizon = horizon or horizon_for(scenario.latency, scenario.pon.cycle, self.interval)
             lender = self._advised(scenario, self._advice_source(scenario, upstream, horizon))
         else:
-            lender = {"even-spare": _even_spare, "last-value": _last_value, "oracle": upstream.foresee}[
-                policy
-            ]
+            peers = {"even-spare": _even_spare, "last-value": _last_value, "oracle": upstream.foresee}
+            lender = peers[policy]
         return upstream.run(lender, scenario.lend)
 
     def _advice_source(self, scenario: Scenario, upstream: Upstream, horizon: int) -> Callable[[int], Advice]:

@@ -22,7 +22,7 @@ def describe(scenario: Scenario, packets: Packets) -> str:
     pon = scenario.pon
     onus = "1 ONU" if pon.onus == 1 else f"{pon.onus} ONUs"
     dba = "IPACT with cycles up to" if pon.dba == "ipact" else "a fixed cycle of"
-    lost = f", and {scenario.advice_loss:.0%} of it is lost" if scenario.advice_loss else ""
+    lost = f", and {scenario.advice_loss * 100:g}% of it is lost" if scenario.advice_loss else ""
     return (
         f"{pon.line.name.upper()} with {onus} at {pon.distance_km:g} km, {dba} {pon.cycle * 1e3:g} ms. "
         f"{len(packets.size):,} packets in {packets.seconds:g} s, load {offered_load(packets, pon):.3g}. "
