@@ -28,9 +28,18 @@ class KafkaSettings(Section):
     password: SecretStr | None = Field(None, description="Give it as `FOREGRANT_KAFKA__PASSWORD`.")
     password_file: Path | None = Field(None, description="A file that holds the password instead.")
 
+    @field_validator("bootstrap", mode="before")
+    @classmethod
+    def _join_list(cls, bootstrap: Any) -> Any:
+        return ",".join(map(str, bootstrap)) if isinstance(bootstrap, list) else bootstrap
+
     @field_validator("bootstrap")
     @classmethod
     def _check_addresses(cls, bootstrap: str) -> str:
+        if "@" in bootstrap:  # Addresses are printed and logged.
+            raise ValueError("give credentials as kafka.username and kafka.password, not in the address")
+        if "://" in bootstrap:
+            raise ValueError("write brokers as host:port, with no scheme; kafka.tls turns encryption on")
         try:
             if all(host and 0 < port < 65536 for host, port, _ in collect_hosts(bootstrap)):
                 return bootstrap

@@ -19,9 +19,8 @@ from streamer.service.settings import Settings
 
 def supervise(pipelines: list[Settings], listener: socket.socket) -> None:
     """When one pipeline ends, so do the others: whatever restarts the service restarts them all."""
-    context = multiprocessing.get_context(
-        "fork"
-    )  # Before any thread starts. It saves importing everything again.
+    # Before any thread starts. A fork saves importing everything again.
+    context = multiprocessing.get_context("fork")
     complaints, complain = context.Pipe(duplex=False)
     children, ports = [], {}
     for settings in pipelines:

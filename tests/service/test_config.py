@@ -66,6 +66,7 @@ def test_a_variable_that_just_misses_a_settings_name_is_not_ignored(monkeypatch,
         ("[kafka]\nbootstap = 'x'", "kafka.bootstap: no such setting"),
         ("[cell.engine]\ninterval = 15", "cell pipeline: engine.interval: write a duration with its unit"),
         ("[kafka]\nbootstrap = 'x:port'", "host:port"),
+        ("[kafka]\nbootstrap = 'SSL://x:9093'", "with no scheme"),
         ("[kafka]\nusername = 'u'", "needs either password or password_file"),
         ("[kafka]\nca_file = 'absent.pem'", "cannot load kafka.ca_file absent.pem"),
         ("[service]\nsession_timeout = '1ms'", "service.session_timeout"),
@@ -111,3 +112,13 @@ def test_the_manual_lists_exactly_the_settings_of_the_service():
         table = manual.split(f"## `[{section}]`")[1].split("\n## ")[0]
         listed = {name.split(".")[0] for name in re.findall(r"^\| `([\w.]+)`", table, re.MULTILINE)}
         assert listed == Settings.model_fields[section].annotation.model_fields.keys() - {"pipeline"}
+
+
+def test_a_password_in_the_address_is_refused_unquoted():
+    result = CliRunner().invoke(main, ["serve", "--check", "--bootstrap", "alice:hunter2@kafka:9092"])
+    assert (result.exit_code, "kafka.password" in result.stderr) == (1, True)
+    assert "hunter2" not in result.output
+
+
+def test_brokers_may_be_a_list(config):
+    assert load_settings(config("[kafka]\nbootstrap = ['a:1', 'b:2']")).kafka.bootstrap == "a:1,b:2"
