@@ -12,7 +12,7 @@ import polars as pl
 
 from streamer.evaluation.tables import read_trace
 
-SHAPES = {"10,000 cells, hourly": (10_000, 3_600_000), "64 ONUs, 2 ms": (64, 2), "one link, 2 ms": (1, 2)}
+START, LAYOUT = 1_767_225_600_000, "%Y-%m-%dT%H:%M:%S%.3fZ"
 
 
 def write_table(path: Path, rows: int, series: int, interval_ms: int) -> None:
@@ -20,10 +20,24 @@ def write_table(path: Path, rows: int, series: int, interval_ms: int) -> None:
     pl.DataFrame(
         {
             "series": pl.Series([f"series{k:05}" for k in range(series)]).gather(position % series),
-            "time": pl.Series(1_767_225_600_000 + position // series * interval_ms).cast(pl.Datetime("ms")),
+            "time": pl.Series(START + position // series * interval_ms).cast(pl.Datetime("ms")),
             "value": np.random.default_rng(0).lognormal(7, 1, rows).round(2),
         }
-    ).write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ")
+    ).write_csv(path, datetime_format=LAYOUT)
+
+
+def write_wide_table(path: Path, values: int, series: int) -> None:
+    table = pl.DataFrame(np.random.default_rng(0).lognormal(7, 1, (values // series, series)).round(2))
+    hours = pl.Series("time", START + np.arange(table.height) * 3_600_000).cast(pl.Datetime("ms"))
+    table.insert_column(0, hours).write_csv(path, datetime_format=LAYOUT)
+
+
+TABLES = {
+    "10,000 cells, hourly": partial(write_table, series=10_000, interval_ms=3_600_000),
+    "64 ONUs, 2 ms": partial(write_table, series=64, interval_ms=2),
+    "one link, 2 ms": partial(write_table, series=1, interval_ms=2),
+    "as many values, wide: 30,000 cells": partial(write_wide_table, series=30_000),
+}
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -38,7 +52,8 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 def read_with_times(path: Path) -> pl.DataFrame:
     """Quicker than `try_parse_dates`, because it is told the format."""
-    return pl.read_csv(path).with_columns(pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S%.3fZ"))
+    table = pl.read_csv(path)
+    return table.replace_column(table.get_column_index("time"), table["time"].str.to_datetime(LAYOUT))
 
 
 @click.command()
@@ -49,8 +64,8 @@ def main(rows: int, repeats: int) -> None:
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
-        for name, shape in SHAPES.items():
-            write_table(path, rows, *shape)
+        for name, write in TABLES.items():
+            write(path, rows)
             readers = (pl.read_csv, read_with_times, read_trace)
             text, parsed, ours = (cpu_seconds(partial(read, path), repeats) for read in readers)
             ratios = f"{ours / text:.1f}, {ours / parsed:.1f}"

@@ -58,6 +58,7 @@ def assert_is_the_table(trace):
 
 
 CLEAN = table()
+GERMAN = table(value=german, separator=";")
 WIDE = "time,NA,007\n" + "".join(f"{t},{b},{a}\n" for t, (a, b) in zip(TIMES, VALUES, strict=True))
 SAME = {
     "clean": (CLEAN, {}),
@@ -71,11 +72,18 @@ SAME = {
     "joined twice": (CLEAN + CLEAN, {}),
     "shuffled": (table(rows=random.Random(0).sample(ROWS, len(ROWS))), {}),
     "no header": (CLEAN.partition("\n")[2], {"series": "1", "value": "3"}),
-    "decimal comma": (table(value=german, separator=";"), {}),
+    "decimal comma": (GERMAN, {}),
     "thousands": (table(value=lambda number: f'"{number:,}"'), {}),
     "spaced thousands": (table(value=lambda number: f"{number:,}".replace(",", "\u202f")), {}),
     "percent": (table(value=lambda number: f"{number} %"), {}),
     "missing word": (CLEAN + f"007,{TIMES[2]},NIL\n", {}),
+    "NaN among commas": (GERMAN + f"007;{TIMES[2]};NaN\n", {}),
+    "-1.0 among commas": (GERMAN + f"007;{TIMES[2]};-1.0\n", {"missing": -1.0}),
+    "aligned": (WIDE.replace(" ", "T").replace(",", "   ").replace("\n", " \n  "), {}),
+    "index under a title": ("Site,North,Hourly\n" + WIDE.removeprefix("time"), {}),
+    "index over units": (WIDE.removeprefix("time").replace("\n", "\nUTC,Mbps,Gbps\n", 1), {}),
+    "ranges": (table(time=lambda t: f"{t:%Y-%m-%d %H:%M}-{t + timedelta(hours=1):%H:%M}"), {}),
+    "note of two lines": (table(header="series,time,value,note").replace("6.5", '6.5,"a,b\nc,d"'), {}),
     "sentinel": (CLEAN + f"007,{TIMES[2]},-1\n", {"missing": ["-1"]}),
     "resent": (table(rows=[("NA", START, 99), *ROWS]), {"duplicates": "last"}),
     "offset": (table(time=lambda when: str(when.astimezone(ZoneInfo("Asia/Kolkata")))), {}),
@@ -105,6 +113,12 @@ REFUSED = {
     "day or month": (single(["11/03/2026 00:00", "11/03/2026 01:00"], [1, 2]), "day and month.*--date-order"),
     "comma": (single(TIMES, ["1,234", "987"]), "--decimal"),
     "point": (single(TIMES, ["1.234", "987"]), "--decimal"),
+    "point beside NaN": (single(TIMES, ["1.234", "NaN", "987"]), "--decimal"),
+    "ditto marks": (single(TIMES, ['1;"', '2;"', "3;"]).replace("value", "value;note"), "line 2: a quot"),
+    "other header": (WIDE + WIDE.replace("NA,007", "007,NA").replace("2026", "2027"), "line 8 starts"),
+    "short between spaces": ("time a b\n1700000000 1 2\n1700000060   2\n", "line 3 has fewer"),
+    "bad time of Max": (CLEAN + "Max-1,2026-13-45 00:00,1\n", "line 13.*2026-13-45"),
+    "no times": (single(["nan"] * 3, [1, 2, 3]), "--time-unit"),
     "both marks": (single(TIMES, ["1.5", "2.5", "3,5"]), "line 4.*'3,5'"),
     "unquoted comma": (CLEAN.replace("6.5", "6,5"), "line 8 has more fields"),
     "open quote": (CLEAN.replace("6.5", '"6.5'), "line 8: a quotation mark"),
@@ -133,6 +147,98 @@ def test_a_spelling_gives_the_same_trace(read, content, options):
 def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("options", [{"interval": "999999999999d"}, {"timezone": "Factory"}])
+def test_an_option_that_cannot_work_is_named(read, options):
+    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
+        read(CLEAN, **options)
+
+
+@pytest.mark.parametrize("names", [("1/1/11", "1/1/12"), ("onu-1-1", "onu-1-2")])
+def test_names_of_ports_are_not_dates(read, names):
+    assert read(WIDE.replace("NA,007", ",".join(names))).series == names
+
+
+def test_no_column_of_a_wide_table_is_left_out_in_silence(read):
+    lines = (f"{1_700_000_000 + k},1,{5 if k == 7 else 'NIL'},-,up,3\n" for k in range(3000))
+    trace = read("time,busy,rare,idle,state,\n" + "".join(lines))
+    assert trace.series == ("busy", "rare")
+    assert all(any(f"left out: {name!r}" in note for note in trace.notes) for name in ("idle", "state", "6"))
+
+
+@pytest.mark.parametrize("row", [0, 150, 299])
+@pytest.mark.parametrize(
+    ("cell", "message"), [("6,5", "more fields"), ("1.234", "--decimal"), ("6x7", "6x7")]
+)
+def test_the_quick_way_misses_no_odd_line(read, row, cell, message):
+    lines = [f"{k},{cell if k == row else k}" for k in range(300)]
+    with pytest.raises(InputError, match=message):
+        read("\n".join(["time,value", *lines]), time_unit="s")
+
+
+@pytest.mark.parametrize("zone", [None, UTC, ZoneInfo("Europe/Berlin")])
+@pytest.mark.parametrize("step", [100_000, 100_001])
+def test_times_that_share_their_minute_are_exact(read, zone, step):
+    """They cross a clock change, and a whole second is written with no fraction."""
+    start = datetime(2026, 3, 29, 0, 59, tzinfo=UTC)
+    times = [start + timedelta(microseconds=step * k) for k in range(1500)]
+    texts = [(time.astimezone(zone) if zone else time.replace(tzinfo=None)).isoformat() for time in times]
+    trace = read(single(texts, range(1500)) + "1500 records\n")
+    assert (trace.start, trace.interval) == (start.timestamp() * 1e6, step)
+    assert trace.values[:, 0].tolist() == list(range(1500))
+    assert not any("moved" in note for note in trace.notes)
+
+
+def test_a_run_of_rows_with_a_bad_time_gives_its_first_line(read):
+    rows = [(f"cell{k}", time, 1) for time in TIMES for k in range(8)]
+    assert read(table(rows=rows)).values.shape == (6, 8)
+    with pytest.raises(InputError, match=r"line 18: 'soon'"):
+        read(table(rows=rows).replace(TIMES[2].isoformat(), "soon"))
+
+
+def test_the_last_of_merged_rows_is_the_latest(read):
+    times = [START + timedelta(minutes=15 * k) for k in range(8)]
+    trace = read(single(times[::-1], range(8)[::-1]), interval="1h", duplicates="last")
+    assert trace.values[:, 0].tolist() == [3, 7]
+
+
+def workbook(path, rows):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        sheet = book.add_worksheet()
+        for position, row in enumerate(rows):
+            sheet.write_row(position, 0, row)
+    return path
+
+
+def test_a_workbook_may_keep_date_and_clock_apart(tmp_path):
+    rows = [("Date", "Time", "value"), *((time.date(), time.time(), 1) for time in TIMES)]
+    trace = read_trace(workbook(tmp_path / "t.xlsx", rows))
+    assert (trace.start, len(trace.values)) == (START.timestamp() * 1e6, 6)
+
+
+def test_a_stored_number_is_never_taken_for_thousands(tmp_path):
+    frame = pl.DataFrame({"time": TIMES[:2], "a": [1.234, 2.345], "b": ["1,5", "2,5"]})
+    assert frame_trace(frame).values.tolist() == [[1.234, 1.5], [2.345, 2.5]]
+    rows = [("time", "value"), (str(TIMES[0]), 1.234), (str(TIMES[1]), "1,5")]
+    with pytest.raises(InputError, match="store all the values as numbers"):
+        read_trace(workbook(tmp_path / "t.xlsx", rows))
+
+
+def test_columns_of_unusual_types():
+    frame = pl.DataFrame({"time": TIMES, "value": range(6), "period": timedelta(hours=1)})
+    assert frame_trace(frame).series == ("value",)
+    for series, message in ((b"\xff", "not text"), (float("nan"), "no series name")):
+        with pytest.raises(InputError, match=message):
+            frame_trace(frame.with_columns(series=pl.lit(series)))
+    levels = pd.MultiIndex.from_product([["down"], ["a", "b"]])
+    assert frame_trace(pd.DataFrame(VALUES, TIMES, levels)).series == ("down/a", "down/b")
+
+
+def test_arrow_times_in_pandas_keep_their_zone():
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame(ROWS, columns=["series", "time", "value"]).convert_dtypes(dtype_backend="pyarrow")
+    assert_is_the_table(frame_trace(frame, TableOptions(timezone="Asia/Tokyo")))
 
 
 def test_other_formats_and_frames(read, tmp_path):

@@ -1,14 +1,15 @@
 """The one reader of users' tables: a file or a DataFrame in, a `Trace` out, or an `InputError`.
 
-The way: `formats` (cells) → `columns` → `times` and `numbers` → `samples` → `grid`. What the table does
-not settle is never guessed: the error names the option that does.
+The way: `formats` or `frames` (cells) → `columns` → `times`, `zones` and `numbers` → `samples` → `grid`.
+What the table does not settle is never guessed: the error names the option that does.
 """
 
 from pathlib import Path
 from typing import Any
 
 from streamer.evaluation.tables.cells import Cells
-from streamer.evaluation.tables.formats import frame_cells, read_cells
+from streamer.evaluation.tables.formats import read_cells
+from streamer.evaluation.tables.frames import frame_cells
 from streamer.evaluation.tables.grid import to_trace
 from streamer.evaluation.tables.options import TableOptions
 from streamer.evaluation.tables.samples import read_samples

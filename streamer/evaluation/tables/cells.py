@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from streamer.records import Array, InputError
+
+NUMBER = r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*%?"  # in some spelling; `numbers` decides which
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Cells:
     titles: int = 0  # rows above the header that are not blank
     unit: str = "row"
     separator: str | None = None  # of a text file
+    misfits: dict[str, pl.Series] = field(default_factory=dict)  # by fault, the rows that were cut wrongly
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.rows_above + row + 1}"
@@ -29,14 +33,18 @@ class Cells:
 
     def find(self, name: str) -> int | None:
         """The column of that name; failing that, the one that differs only in case and spacing."""
-        for spelling in (str.strip, fold):
-            wanted = spelling(name)
-            matches = [k for k, found in enumerate(self.names) if spelling(found) == wanted]
-            if len(matches) > 1:
-                raise InputError(f"{len(matches)} columns are named {name!r}; rename all but one")
-            if matches:
-                return matches[0]
-        return None
+        matches = self._positions.get(fold(name), [])
+        matches = [k for k in matches if self.names[k].strip() == name.strip()] or matches
+        if len(matches) > 1:
+            raise InputError(f"{len(matches)} columns are named {name!r}; rename all but one")
+        return matches[0] if matches else None
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(fold(name), []).append(position)
+        return positions
 
     def listing(self) -> str:
         return f"The columns are {quote_all([name for name in self.names if name], most=40)}."
@@ -58,13 +66,34 @@ def quote_all(names: list[str], most: int = 6) -> str:
     return ", ".join(map(quote, names[:most])) + rest
 
 
+def as_text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.String):
+        return column
+    return column.dt.to_string() if isinstance(column.dtype, pl.Duration) else column.cast(pl.String)
+
+
 def trim(texts: pl.Series) -> pl.Series:
     """Without padding, and without the quotes that a space after the separator leaves in place."""
     return texts.str.replace_all(r"^[\s\x00\ufeff]+|[\s\x00]+$", "").str.replace(r'^=?"([^"]*)"$', "$1")
 
 
+def runs(texts: pl.Series) -> tuple[pl.Series, Array] | None:
+    """The text and length of each run of equal cells, if the top of the column has long ones."""
+    if 4 * len(texts.head(1000).rle()) > min(len(texts), 1000):
+        return None
+    lengths, values = texts.rle().struct.unnest()
+    return values, lengths.to_numpy()
+
+
 def distinct(texts: pl.Series) -> tuple[pl.Series, Array]:
     """Each text once, with "" for null, and each row's position among them: slow work is then done once."""
+    if repeated := runs(texts):
+        unique, positions = _distinct(repeated[0])
+        return unique, positions.repeat(repeated[1])
+    return _distinct(texts)
+
+
+def _distinct(texts: pl.Series) -> tuple[pl.Series, Array]:
     texts = texts.fill_null("")
     unique = texts.head(100_000).unique()  # usually all of them, which spares a pass
     codes = texts.cast(pl.Enum(unique), strict=False)
@@ -80,5 +109,4 @@ def first(mask: Array | pl.Series) -> int:
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell starts a number in some spelling; `numbers` decides which."""
-    return bool(re.fullmatch(r"[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*%?", cell.strip()))
+    return bool(re.fullmatch(NUMBER, cell.strip()))

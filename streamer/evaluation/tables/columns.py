@@ -2,16 +2,19 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from streamer.evaluation.tables.cells import Cells, is_number, quote, quote_all, trim
+from streamer.evaluation.tables.cells import NUMBER, Cells, as_text, is_number, quote, quote_all, trim
+from streamer.evaluation.tables.header import LEADING_COLUMNS
 from streamer.evaluation.tables.numbers import MISSING_WORDS
 from streamer.evaluation.tables.options import TableOptions
-from streamer.evaluation.tables.times import looks_like_time
-from streamer.records import InputError
+from streamer.evaluation.tables.times import TIME, looks_like_time
+from streamer.records import Array, InputError
 
 _PACKET_SIZES = ("size", "length", "len", "bytes", "frame.len")
 _SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 100_000
 
 
 class Columns(NamedTuple):
@@ -25,6 +28,8 @@ class Columns(NamedTuple):
 def choose_columns(cells: Cells, options: TableOptions, notes: list[str]) -> Columns:
     time = _named(cells, options.time, "--time") if options.time else _time_columns(cells, notes)
     others = [k for k in range(len(cells.names)) if k not in time]
+    if nameless := [k for k in others if not cells.names[k] and _sample(cells, k)]:
+        notes.append(f"Columns with no name were left out: {quote_all([str(k + 1) for k in nameless])}.")
     unnamed = options.wide or options.series == "none"
     series = [] if unnamed else _named(cells, options.series or "series", options.series and "--series")
     value = [] if options.wide else _named(cells, options.value or "value", options.value and "--value")
@@ -45,10 +50,10 @@ def time_cells(cells: Cells, columns: Columns) -> pl.Series:
     """The time column, or a column of dates joined to one of clock times or of hours."""
     if len(columns.time) == 1:
         return cells.column(columns.time[0])
-    date, *rest = (trim(cells.column(k).cast(pl.String)) for k in columns.time)
+    date, *rest = (trim(as_text(cells.column(k))) for k in columns.time)
     date = date.str.replace(r"[ T]00:00:00(\.0+)?$", "")
     for part in rest:
-        date = date + " " + part.str.strip_prefix("1899-12-31 ")  # a workbook's date for a bare clock time
+        date = date + " " + part
     return date
 
 
@@ -65,15 +70,14 @@ def _sample(cells: Cells, position: int) -> list[str]:
     """Some cells from the whole length of a column, without the blank ones."""
     column = cells.column(position)
     column = column.drop_nulls() if column.null_count() > len(column) // 2 else column
-    texts = column.gather_every(len(column) // _SAMPLE_ROWS + 1).cast(pl.String, strict=False).drop_nulls()
+    texts = as_text(column.gather_every(len(column) // _SAMPLE_ROWS + 1)).drop_nulls()
     return [text for text in texts.to_list() if text.strip().lower() not in MISSING_WORDS]
 
 
 def _holds_times(cells: Cells, position: int, numbers_too: bool) -> bool:
     sample = _sample(cells, position)
-    return 2 * sum(looks_like_time(text) and (numbers_too or not is_number(text)) for text in sample) > len(
-        sample
-    )
+    times = [text for text in sample if looks_like_time(text) and (numbers_too or not is_number(text))]
+    return 2 * len(times) > len(sample)
 
 
 def _time_columns(cells: Cells, notes: list[str]) -> list[int]:
@@ -83,7 +87,11 @@ def _time_columns(cells: Cells, notes: list[str]) -> list[int]:
     if date and (clock := time or _named(cells, "hour")):
         found = date + clock
     else:
-        found = [k for k in range(min(len(cells.names), 50)) if _holds_times(cells, k, numbers_too=False)]
+        found = [
+            k
+            for k in range(min(len(cells.names), LEADING_COLUMNS))
+            if _holds_times(cells, k, numbers_too=False)
+        ]
         found = found or _named(cells, "timestamp")
         if len(found) != 1:
             raise InputError(f"no column is named 'time'. Name the times with --time. {cells.listing()}")
@@ -94,7 +102,7 @@ def _time_columns(cells: Cells, notes: list[str]) -> list[int]:
 def _refuse_hidden_series(cells: Cells, others: list[int]) -> None:
     """A column of a few repeated words probably names series, which must not be merged unasked."""
     for position in others:
-        words = trim(cells.column(position).head(10_000).cast(pl.String, strict=False).drop_nulls())
+        words = trim(as_text(cells.column(position).head(10_000)).drop_nulls())
         repeated = words.filter(words.is_duplicated()).unique().to_list()
         if sum(bool(word) and not is_number(word) and not looks_like_time(word) for word in repeated) > 1:
             raise InputError(
@@ -106,21 +114,37 @@ def _refuse_hidden_series(cells: Cells, others: list[int]) -> None:
 def _wide_columns(
     cells: Cells, time: list[int], others: list[int], options: TableOptions, notes: list[str]
 ) -> list[int]:
-    numeric: list[int] = []
-    words: list[int] = []
-    for position in (k for k in others if cells.names[k]):
-        if cells.column(position).dtype.is_numeric():
-            numeric.append(position)
-        elif sample := _sample(cells, position):
-            starts_as_number = (is_number(text.split()[0]) and not looks_like_time(text) for text in sample)
-            (numeric if any(starts_as_number) or any(map(is_number, sample)) else words).append(position)
+    named = np.array([k for k in others if cells.names[k]], int)
+    has_numbers = np.array([cells.column(k).dtype.is_numeric() for k in named.tolist()], bool)
+    has_words = np.zeros(len(named), bool)
+    sampled = int(np.clip(_SAMPLE_CELLS // max(len(named), 1), 3, _SAMPLE_ROWS))
+    for rows in (sampled, cells.body.height):  # the whole of a column only if its sample is blank
+        if (unknown := ~(has_numbers | has_words)).any():
+            has_numbers[unknown], has_words[unknown] = _contents(cells, named[unknown].tolist(), rows)
+    numeric, words = named[has_numbers].tolist(), named[has_words & ~has_numbers].tolist()
     times = cells.body[:10_000, time].drop_nulls()
     if not numeric or (not options.wide and words and times.n_unique() < 0.75 * len(times)):
         raise InputError(
             "no columns are named 'series' and 'value'. Name them with --series and --value, or give "
             f"--wide if each column of numbers is a series. {cells.listing()}"
         )
-    notes.append(f"Each column of numbers is a series: {quote_all([cells.names[k] for k in numeric])}.")
-    if words:
-        notes.append(f"Columns of text were left out: {quote_all([cells.names[k] for k in words])}.")
+    for note, positions in (
+        ("Each column of numbers is a series", numeric),
+        ("Columns of text were left out", words),
+        ("Columns with no values were left out", named[~(has_numbers | has_words)].tolist()),
+    ):
+        if positions:
+            notes.append(f"{note}: {quote_all([cells.names[k] for k in positions])}.")
     return numeric
+
+
+def _contents(cells: Cells, positions: list[int], rows: int) -> Array:
+    """Whether each column has a number, and whether it has anything, in that many evenly spaced rows."""
+    height = cells.body.height
+    sample = cells.body[:, positions][np.linspace(0, height - 1, min(rows, height), dtype=int)]
+    texts = trim(pl.concat(map(as_text, sample))).fill_null("")
+    with_unit = texts.str.contains(rf"^{NUMBER}\s") & ~texts.str.contains(TIME)
+    number = texts.str.contains(f"^{NUMBER}$") | with_unit
+    anything = ~texts.str.to_lowercase().is_in(MISSING_WORDS)
+    found = np.array([number.to_numpy(), anything.to_numpy()]).reshape(2, len(positions), -1)
+    return np.asarray(found.any(axis=2))

@@ -75,7 +75,10 @@ def _own_interval(samples: Samples) -> int:
     """The usual step from one time to the next, in the longest series; 0 if there is none."""
     counts = np.bincount(samples.owner)
     longest = np.argsort(-counts, kind="stable")[: np.clip(100_000 // counts.max(), 1, 8)]
-    steps = np.concatenate([np.diff(np.sort(samples.time[samples.owner == k])[:100_000]) for k in longest])
+    times = (
+        [samples.time[samples.owner == k] for k in longest.tolist()] if len(counts) > 1 else [samples.time]
+    )
+    steps = np.concatenate([np.diff(_ascending(each)[:100_000]) for each in times])
     steps = steps[steps > 0]
     if not len(steps):
         return 0
@@ -88,6 +91,10 @@ def _own_interval(samples: Samples) -> int:
         (near for unit in _ROUND_STEPS if abs((near := round(mean / unit) * unit) - mean) < 0.02 * mean),
         short,
     )
+
+
+def _ascending(time: Array) -> Array:
+    return time if (time[1:] >= time[:-1]).all() else np.sort(time)
 
 
 def _floored(time: Array, interval: int) -> tuple[int, Array]:
@@ -110,10 +117,9 @@ def _nearest(samples: Samples, interval: int, options: TableOptions, notes: list
     slot = (samples.time - phase + (interval - 1) // 2) // interval
     offset = samples.time - phase - slot * interval
     # A series may keep a phase of its own, as staggered polls do, but must not wander.
-    typical = pl.DataFrame({"owner": samples.owner, "offset": offset})
-    stray = typical.select((pl.col("offset") - pl.col("offset").median().over("owner")).abs()).to_numpy()[
-        :, 0
-    ]
+    offsets = pl.DataFrame({"owner": samples.owner, "offset": offset})
+    usual = offsets.select(pl.col("offset").median().over("owner")).to_series().to_numpy()
+    stray = np.abs(offset - usual)
     if stray.max() > 0.35 * interval and not (options.interval and options.duplicates):
         entry = first(stray > 0.35 * interval)
         raise InputError(
@@ -130,12 +136,23 @@ def _nearest(samples: Samples, interval: int, options: TableOptions, notes: list
 def _grid_size(samples: Samples, slot: Array, interval: int) -> int:
     """Series × intervals, unless a stray time or a wrong interval would make that absurd."""
     length = int(slot.max()) + 1
+    _refuse_stray_times(samples, slot, length, interval)
+    if length * len(samples.names) > MOST_CELLS:
+        raise InputError(
+            f"{len(samples.names):,} series of {length:,} intervals of {format_duration(interval)} are more "
+            f"than the limit of {MOST_CELLS:,} values. Check --series and --interval, or split the file"
+        )
+    return length * len(samples.names)
+
+
+def _refuse_stray_times(samples: Samples, slot: Array, length: int, interval: int) -> None:
+    """Long holes may not make up most of the span, unless there is much data on both sides."""
     if length <= 4 * len(slot):
         occupied = np.zeros(length, bool)
         occupied[slot] = True
-        used = np.flatnonzero(occupied)
-    else:
-        used = pl.Series(slot).unique().sort().to_numpy()
+        if 2 * np.count_nonzero(occupied) > length + 1:
+            return
+    used = pl.Series(slot).unique().sort().to_numpy()
     holes = np.diff(used)
     long = holes[holes > max(500, 60 * SECOND // interval)]
     if (empty := int(long.sum())) > length / 2:
@@ -149,12 +166,6 @@ def _grid_size(samples: Samples, slot: Array, interval: int) -> int:
                 f"of {format_duration(interval)} from the rest of the data. Correct or remove the rows on "
                 f"that side of the gap ({fewer:,})"
             )
-    if length * len(samples.names) > MOST_CELLS:
-        raise InputError(
-            f"{len(samples.names):,} series of {length:,} intervals of {format_duration(interval)} are more "
-            f"than the limit of {MOST_CELLS:,} values. Check --series and --interval, or split the file"
-        )
-    return length * len(samples.names)
 
 
 def _fill(
@@ -164,7 +175,8 @@ def _fill(
     cell = slot * len(samples.names)
     cell += samples.owner
     values = np.full(size, np.nan)
-    values[cell] = samples.value  # of several, the last stays
+    order = np.argsort(samples.time, kind="stable") if merged > 1 else slice(None)
+    values[cell[order]] = samples.value[order]  # of several, the last stays
     repeats = len(cell) - (size - np.count_nonzero(np.isnan(values)))
     if options.duplicates in ("sum", "mean"):
         counts, sums = np.bincount(cell, minlength=size), np.bincount(cell, samples.value, size)

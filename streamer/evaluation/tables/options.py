@@ -4,10 +4,11 @@ import codecs
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
+import polars as pl
 from pydantic import ValidationError, field_validator
 
 from streamer.records import InputError
-from streamer.settings import Duration, Section
+from streamer.settings import DAY, Duration, Section
 
 
 class TableOptions(Section):
@@ -41,12 +42,26 @@ class TableOptions(Section):
             option = str(problem["loc"][0]).replace("_", "-")
             raise InputError(f"--{option}: {problem['msg'].removeprefix('Value error, ')}") from None
 
+    @field_validator("interval")
+    @classmethod
+    def _at_most_a_year(cls, interval: int | None) -> int | None:
+        if interval and interval > 366 * DAY:
+            raise ValueError("an interval is at most 366d")
+        return interval
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _words_or_numbers(cls, given: Any) -> tuple[str, ...]:
+        return tuple(map(str, given if isinstance(given, list | tuple | set) else [given]))
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str | None) -> str | None:
         try:
-            return name and ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+            if name:  # the engine and the reader each have their own list of zones
+                pl.Series(dtype=pl.Datetime).dt.replace_time_zone(ZoneInfo(name).key)
+            return name or None
+        except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
             raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin or UTC") from None
 
     @field_validator("encoding")

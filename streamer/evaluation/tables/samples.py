@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from streamer.evaluation.tables.cells import Cells, distinct, first, quote, quote_all, trim
+from streamer.evaluation.tables.cells import Cells, as_text, distinct, first, fold, quote, quote_all, trim
 from streamer.evaluation.tables.columns import Columns, choose_columns, time_cells
 from streamer.evaluation.tables.numbers import Numbers, read_numbers
 from streamer.evaluation.tables.options import TableOptions
-from streamer.evaluation.tables.times import Clock, read_clock, to_utc
+from streamer.evaluation.tables.times import Clock, read_clock
+from streamer.evaluation.tables.zones import to_utc
 from streamer.records import LARGEST_VALUE, Array, InputError
 
 _TOTALS = r"(?i)^\W*((grand |sub-?)?totals?|sum|summe|gesamt|average|avg|mean|max|min|合计|总计|合計|итого)\b"
@@ -34,15 +35,16 @@ def read_samples(cells: Cells, options: TableOptions, notes: list[str]) -> Sampl
     columns = choose_columns(cells, options, notes)
     times = time_cells(cells, columns)
     clock = read_clock(times, options)
-    values = [cells.column(k) for k in columns.values]
-    kind = pl.Float64 if all(column.dtype.is_numeric() for column in values) else pl.String
-    stacked = pl.concat([column.cast(kind) for column in values])
-    numbers = read_numbers(stacked, options, cells.separator)
-    height, width = len(times), len(values)
+    numbers = read_numbers([cells.column(k) for k in columns.values], options, cells.separator)
+    height, width = len(times), len(columns.values)
+    for problem, misfit in cells.misfits.items():
+        if (misfit := misfit & clock.reading.is_not_null()).any():
+            raise InputError(f"{cells.place(first(misfit))} {problem}")
 
     kept, skipped = None, cells.titles
     if clock.reading.has_nulls():
         has_number = np.asarray(~np.isnan(numbers.value).reshape(width, height).all(axis=0))
+        _refuse_other_header(cells, columns, clock)
         skipped += _check_timeless_rows(cells, times, clock, has_number, notes)
         kept = clock.reading.is_not_null().to_numpy()
         clock = Clock(clock.reading.drop_nulls(), clock.local[kept])
@@ -51,7 +53,7 @@ def read_samples(cells: Cells, options: TableOptions, notes: list[str]) -> Sampl
     def place(entry: int) -> str:
         return cells.place(int(rows[entry % len(rows)]))
 
-    _check_values(cells, columns, stacked, numbers, kept)
+    _check_values(cells, columns, numbers, kept)
     value, unit = numbers.value, numbers.unit
     if kept is not None:
         value, unit = value[np.tile(kept, width)], None if unit is None else unit[np.tile(kept, width)]
@@ -68,17 +70,30 @@ def read_samples(cells: Cells, options: TableOptions, notes: list[str]) -> Sampl
     return Samples(names, owner, time if width == 1 else np.tile(time, width), value, place, skipped)
 
 
+def _refuse_other_header(cells: Cells, columns: Columns, clock: Clock) -> None:
+    """Files that were joined repeat their header. If it differs, the columns below mean something else."""
+    timed, rows = clock.reading.is_not_null().arg_true(), clock.reading.is_null().arg_true()
+    rows = rows.filter(rows.is_between(timed.min() or 0, timed.max() or 0))
+    used = [*columns.time, *columns.series, *columns.values]
+    names = [fold(cells.names[k]) for k in used]
+    for row, found in zip(rows, cells.body[:, used][rows].iter_rows(), strict=True):
+        words = [fold(str(cell or "")) for cell in found]
+        if names[0] and names[0] in words and words != names:
+            raise InputError(f"{cells.place(row)} starts a table with other columns; split the file")
+
+
 def _check_timeless_rows(
     cells: Cells, times: pl.Series, clock: Clock, has_number: Array, notes: list[str]
 ) -> int:
     """Count footers, units, totals and repeated headers. A row of data with a bad time is an error."""
     timed = np.flatnonzero(clock.reading.is_not_null().to_numpy())
     rows = clock.reading.is_null().arg_true()
-    words = pl.concat_str(pl.all().cast(pl.String, strict=False), separator=" ", ignore_nulls=True)
-    text = cells.body[rows].select(words.str.strip_chars()).to_series()
-    time = trim(times.gather(rows).cast(pl.String)).fill_null("")
+    lines = cells.body[rows].iter_rows()
+    text = pl.Series([" ".join(str(cell) for cell in line if cell is not None).strip() for line in lines])
+    time = trim(as_text(times.gather(rows))).fill_null("")
     is_header = time.is_in([name for name in cells.names if name])
-    suspect = has_number[rows] & ~(text.str.contains(_TOTALS) | is_header).to_numpy()
+    is_total = time.str.contains(_TOTALS) | (text.str.contains(_TOTALS) & ~time.str.contains(r"\d\d[-/.:]"))
+    suspect = has_number[rows] & ~(is_total | is_header).to_numpy()
     if not len(timed):
         suspect = suspect if suspect.any() else np.ones(len(rows), bool)
     elif suspect.sum() <= _MOST_EDGE_ROWS:
@@ -95,9 +110,7 @@ def _check_timeless_rows(
     return len(shown)
 
 
-def _check_values(
-    cells: Cells, columns: Columns, stacked: pl.Series, numbers: Numbers, kept: Array | None
-) -> None:
+def _check_values(cells: Cells, columns: Columns, numbers: Numbers, kept: Array | None) -> None:
     height = cells.body.height
     out_of_range = np.flatnonzero((numbers.value < 0) | (numbers.value > LARGEST_VALUE))
     for entries, problem in (
@@ -107,7 +120,7 @@ def _check_values(
         entries = entries if kept is None else entries[kept[entries % height]]
         if len(entries):
             column, row = divmod(int(entries[0]), height)
-            cell = quote(stacked[int(entries[0])])
+            cell = quote(cells.column(columns.values[column])[row])
             raise InputError(
                 f"{cells.place(row)}, column {quote(cells.names[columns.values[column]])}: {cell} {problem}, "
                 f"or give --missing={cell} if it means that there is no value"
@@ -136,7 +149,7 @@ def _owners(cells: Cells, columns: Columns, kept: Array | None, height: int) -> 
         if (repeated := headers.is_duplicated()).any():
             raise InputError(f"two columns are named {quote(headers[first(repeated)])}; rename one")
         return headers.sort().to_list(), np.repeat(headers.rank("ordinal").to_numpy() - 1, height)
-    parts = [_as_text(cells.column(k)) for k in columns.series]
+    parts = [_as_names(cells.column(k)) for k in columns.series]
     joined = parts[0]
     for part in parts[1:]:
         joined = trim(joined) + "/" + trim(part)
@@ -145,9 +158,10 @@ def _owners(cells: Cells, columns: Columns, kept: Array | None, height: int) -> 
     return names.unique().sort().to_list(), (names.rank("dense").to_numpy() - 1)[positions]
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+def _as_names(column: pl.Series) -> pl.Series:
+    """Pandas turns a column of numbered series into floats if one name is missing."""
+    is_float = column.dtype.is_float()
+    return as_text(column.fill_nan(None)).str.strip_suffix(".0") if is_float else as_text(column)
 
 
 def _tidy(names: pl.Series) -> pl.Series:

@@ -3,37 +3,41 @@
 import calendar
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from streamer.evaluation.tables.cells import distinct, first, quote, trim
+from streamer.evaluation.tables.cells import distinct, quote, runs, trim
 from streamer.evaluation.tables.options import TableOptions
 from streamer.records import Array, InputError
 from streamer.settings import DAY, SECOND
 
-_DATE = (
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+)?"
-    r"(?P<a>\d{1,4}|[a-z]{3,9})(?:[-/.年년]\s?|\s+)"
-    r"(?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/.,月월]\s?|\s+)(?P<c>\d{1,4})[.日일]?"
-)
-_CLOCK = (
-    r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?"
-)
-_ZONE = r"(?P<utc>z|utc|gmt)?\s?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\s(?:utc|dst))?"
-_TIME = rf"(?i)^{_DATE}(?:(?:t|_|,?\s+){_CLOCK}\s*{_ZONE})?$"
-_DIGITS = (
-    r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T _]?([0-2]\d):?([0-5]\d)?:?([0-5]\d)?(Z|[-+]\d{4})?)?$"
-)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+]\d\d:?\d\d)?")
 _MONTHS = {
     name[:length].lower(): str(number)
     for number, name in enumerate(calendar.month_name)
     for length in (3, 4, 9)
     if name
 }
+_MONTH = "|".join(_MONTHS)
+_DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]?\s+)?"
+    rf"(?P<a>\d{{1,4}}|{_MONTH})(?:[-/.年년]\s?|\s+)"
+    rf"(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?(?:[-/.,月월]\s?|\s+)(?P<c>\d{{1,4}})[.日일]?"
+)
+_CLOCK = (
+    r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?"
+)
+_ZONE = r"(?P<utc>z|utc|gmt)?\s?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?:\s(?:utc|dst))?"
+TIME = rf"(?i)^{_DATE}(?:(?:t|_|,?\s+){_CLOCK}\s*{_ZONE})?$"
+_DIGITS = (
+    r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[T _]?([0-2]\d):?([0-5]\d)?:?([0-5]\d)?(Z|[-+]\d{4})?)?$"
+)
+_SINCE_1970 = r"1\d{9}(\d{3}){0,3}(\.\d+)?"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:(\d\d(?:\.\d+)?)(Z|[-+]\d\d:?\d\d)?")
+_BEFORE_SECONDS = len("2026-01-01T00:00:")
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH_SECONDS = (315_532_800, 4_102_444_800)  # 1980 to 2100: a number in this range gives its unit away
 _YEARS = (-2_208_988_800 * SECOND, 7_258_118_400 * SECOND)  # 1900 to 2200
@@ -46,17 +50,35 @@ class Clock(NamedTuple):
     reading: pl.Series  # Int64 microseconds
     local: Array  # bool
 
+    def repeat(self, counts: Array) -> "Clock":
+        reading = pl.Series(self.reading.fill_null(0).to_numpy().repeat(counts))
+        if self.reading.has_nulls():
+            reading = reading.set(pl.Series(self.reading.is_null().to_numpy().repeat(counts)), None)
+        return Clock(reading, self.local.repeat(counts))
+
+    def completed(self, texts: pl.Series, read: Callable[[pl.Series], "Clock"]) -> "Clock":
+        """With another way of reading tried on the texts that this one could not read."""
+        if self.reading.has_nulls():
+            rest = self.reading.is_null().arg_true()
+            others = read(texts.gather(rest))
+            self.reading.scatter(rest, others.reading)
+            self.local[rest] = others.local
+        return self
+
 
 def looks_like_time(cell: str) -> bool:
     """Whether one cell is a date, or a count since 1970, for finding the header and the time column."""
     cell = cell.strip()
-    return bool(
-        re.match(_TIME, cell) or re.match(_DIGITS, cell) or re.fullmatch(r"1\d{9}(\d{3}){0,3}(\.\d+)?", cell)
-    )
+    return bool(re.match(TIME, cell) or re.match(_DIGITS, cell) or re.fullmatch(_SINCE_1970, cell))
 
 
 def read_clock(column: pl.Series, options: TableOptions) -> Clock:
-    clock = _read(column, options)
+    if isinstance(column.dtype, pl.String) and (repeated := runs(column)):
+        return _within_years(_read(repeated[0], options)).repeat(repeated[1])
+    return _within_years(_read(column, options))
+
+
+def _within_years(clock: Clock) -> Clock:
     low, high = clock.reading.min(), clock.reading.max()
     if isinstance(low, int) and isinstance(high, int) and not _YEARS[0] <= low <= high <= _YEARS[1]:
         return clock._replace(reading=clock.reading.set(~clock.reading.is_between(*_YEARS), None))
@@ -65,13 +87,12 @@ def read_clock(column: pl.Series, options: TableOptions) -> Clock:
 
 def _read(column: pl.Series, options: TableOptions) -> Clock:
     if isinstance(column.dtype, pl.Datetime | pl.Date):
-        zoned = getattr(column.dtype, "time_zone", None) is not None
-        return Clock(column.dt.epoch("us"), np.full(len(column), not zoned))
+        return _stored(column)
     if isinstance(column.dtype, pl.Duration):
         return Clock(column.dt.total_microseconds(), np.zeros(len(column), bool))
     texts = column.cast(pl.String)
     if options.time_format:
-        return _read(_formatted(trim(texts), options.time_format), options)
+        return _formatted(trim(texts), options.time_format)
     sample = trim(texts.gather_every(len(texts) // 200 + 1).drop_nulls())
     if options.time_unit or (
         2 * sample.str.replace(",", ".").cast(pl.Float64, strict=False).count() > len(sample)
@@ -80,21 +101,33 @@ def _read(column: pl.Series, options: TableOptions) -> Clock:
         return Clock(_counted(texts, options), np.full(len(column), options.time_unit == "excel"))
     # Polars reads one ISO spelling quickly. Whatever that leaves is taken apart, each distinct text once.
     iso = _ISO.fullmatch(sample[len(sample) // 2]) if len(sample) else None
-    if not iso:
-        return _spelled(texts, options)
-    layout = f"%Y-%m-%d{iso[1]}%H:%M:%S%.f{'%#z' if iso[2] else ''}"
-    clock = _read(_formatted(texts, layout), options)
-    if clock.reading.has_nulls():
-        rest = clock.reading.is_null().arg_true()
-        others = _spelled(texts.gather(rest), options)
-        clock.reading.scatter(rest, others.reading)
-        clock.local[rest] = others.local
-    return clock
+    spelled = partial(_spelled, options=options)
+    return _iso(texts, iso).completed(texts, spelled) if iso else spelled(texts)
 
 
-def _formatted(texts: pl.Series, layout: str) -> pl.Series:
+def _stored(column: pl.Series) -> Clock:
+    zoned = getattr(column.dtype, "time_zone", None) is not None
+    return Clock(column.dt.epoch("us"), np.full(len(column), not zoned))
+
+
+def _iso(texts: pl.Series, example: re.Match[str]) -> Clock:
+    """Where many times share a minute, that is read once, and the seconds are read as plain numbers."""
+    divider, digits, zone = example.groups("")
+    whole = partial(_formatted, layout=f"%Y-%m-%d{divider}%H:%M:%S%.f{'%#z' if zone else ''}")
+    minutes = runs(texts.str.head(_BEFORE_SECONDS))
+    if not minutes:
+        return whole(texts)
+    start, local = whole(minutes[0].str.extract("^(.*:)$") + "00" + zone).repeat(minutes[1])
+    seconds = texts.str.slice(_BEFORE_SECONDS, len(digits)).cast(pl.Float64, strict=False)
+    reading = start + (seconds * SECOND + 1e-4).cast(pl.Int64, strict=False)  # a float may fall just short
+    alike = (texts.str.len_bytes() == len(example[0])) & texts.str.ends_with(zone)
+    fits = alike & seconds.is_between(0, 60, closed="left")
+    return Clock(reading if fits.all() else reading.set(~fits, None), local).completed(texts, whole)
+
+
+def _formatted(texts: pl.Series, layout: str) -> Clock:
     try:
-        return texts.str.to_datetime(layout, time_unit="us", strict=False)
+        return _stored(texts.str.to_datetime(layout, time_unit="us", strict=False))
     except pl.exceptions.PolarsError as error:
         raise InputError(f"--time-format {layout!r} cannot be used: {str(error).splitlines()[0]}") from None
 
@@ -114,7 +147,8 @@ def _counted(texts: pl.Series, options: TableOptions) -> pl.Series:
 
 
 def _evident_unit(numbers: pl.Series) -> str:
-    typical = float(np.nanmedian(numbers.drop_nulls().gather_every(len(numbers) // 1000 + 1).to_numpy()))
+    sample = numbers.drop_nulls().gather_every(len(numbers) // 1000 + 1).sort()
+    typical = sample[len(sample) // 2]
     for unit, size in _NANOSECONDS.items():
         if _EPOCH_SECONDS[0] <= typical * size / 1e9 <= _EPOCH_SECONDS[1]:
             return unit
@@ -127,7 +161,7 @@ def _evident_unit(numbers: pl.Series) -> str:
 def _spelled(column: pl.Series, options: TableOptions) -> Clock:
     texts, positions = distinct(column)
     texts = trim(texts.str.normalize("NFKC")).str.replace(_DIGITS, "$1-$2-$3 $4:$5:$6$7")
-    parts = texts.str.replace(r"\s?:+(Z|[-+]\d{4})?$", "$1").str.extract_groups(_TIME).struct.unnest()
+    parts = texts.str.replace(r"\s?:+(Z|[-+]\d{4})?$", "$1").str.extract_groups(TIME).struct.unnest()
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
@@ -136,6 +170,10 @@ def _spelled(column: pl.Series, options: TableOptions) -> Clock:
     hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(hour % 12 + 12 * (half == "p"))
     seconds = hour * 3600 + number("minute") * 60 + number("second")
     offset = (number("hours") * 3600 + number("minutes") * 60) * pl.when(sign="-").then(-1).otherwise(1)
+    # In 10:00-11:00, 11:00-12:00 and so on, what looks like an offset is the end of the interval.
+    spans = ((offset + seconds) % 86_400).filter(pl.col("sign") == "-")
+    if parts.select((spans.n_unique() == 1) & (offset.filter(offset < 0).n_unique() > 2)).item():
+        parts = parts.with_columns(pl.lit(None, pl.String).alias(k) for k in ("sign", "hours", "minutes"))
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     valid = (seconds <= 86_400) & (number("minute") < 60) & (number("second") <= 60)  # 24:00 ends a day
     read = parts.select(
@@ -177,54 +215,3 @@ def _days(parts: pl.DataFrame, texts: pl.Series, options: TableOptions) -> pl.Se
                 "Give --date-order dmy (day first), mdy (month first) or ymd (year first)"
             )
     return best
-
-
-def to_utc(
-    clock: Clock, owner: Array, zone: str | None, place: Callable[[int], str], notes: list[str]
-) -> pl.Series:
-    """Each row's instant. Null where a clock change leaves it unknowable. `owner` numbers its series."""
-    if not clock.local.any():
-        return clock.reading
-    if zone is None:
-        if not clock.local.all():
-            raise InputError(
-                f"{place(first(clock.local))}: this time has no offset from UTC, but others do. "
-                "Give --timezone for the times without one"
-            )
-        notes.append("The times name no zone and were read as UTC. If they are local, give --timezone.")
-        return clock.reading
-    earlier, later = (
-        clock.reading.cast(pl.Datetime("us"))
-        .dt.replace_time_zone(zone, ambiguous=side, non_existent="null")
-        .dt.epoch("us")
-        .zip_with(pl.Series(clock.local), clock.reading)
-        for side in ("earliest", "latest")
-    )
-    if earlier.has_nulls():
-        raise InputError(
-            f"{place(first(earlier.is_null()))}: this time does not exist in {zone}, whose clocks skip it. "
-            "Check --timezone"
-        )
-    twice = earlier != later
-    if not twice.any():
-        return earlier
-    # In an hour that the clock shows twice, only the order of the rows tells which pass is which.
-    rows = pl.DataFrame({"owner": owner, "earlier": earlier, "later": later, "twice": twice})
-    steps = pl.col("earlier").filter(~pl.col("twice")).diff()
-    forward, backward = ((steps * sign >= 0).all().over("owner") for sign in (1, -1))
-    time, night = pl.col("earlier"), ["owner", "twice", pl.col("earlier") // (100 * DAY)]
-    seen_before = (time <= time.cum_max().shift(1)).over(night)
-    seen_after = (time <= time.cum_max(reverse=True).shift(-1)).over(night)
-    second_pass = pl.when(forward).then(seen_before).otherwise(seen_after).fill_null(False)
-    instant = rows.select(
-        pl.when(~pl.col("twice") | forward | backward).then(
-            pl.when(second_pass).then("later").otherwise(time)
-        )
-    ).to_series()
-    notes.append(
-        f"Rows in the hour that the clock repeats: {twice.sum():,}, placed by their order."
-        if not instant.has_nulls()
-        else f"Rows in the hour that the clock repeats, left out because the file is not in order of time: "
-        f"{instant.null_count():,}."
-    )
-    return instant
