@@ -1,7 +1,7 @@
 """The Python interface: push samples and get forecasts with no Kafka, or backtest a table."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
@@ -18,10 +18,11 @@ from streamer.evaluation.backtest.result import Result
 from streamer.evaluation.backtest.run import Backtest, pipeline_for, timing_for
 from streamer.evaluation.offline import OfflineEngine
 from streamer.evaluation.tables import TableOptions, frame_trace, read_trace
-from streamer.records import LEVEL_NAMES, Advice, Array, Frame, InputError, State
-from streamer.settings import describe_faults, parse_duration
+from streamer.records import EPOCH, LEVEL_NAMES, Advice, Array, Frame, InputError, State
+from streamer.settings import SECOND, describe_faults, parse_duration
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_MICROSECOND = timedelta(microseconds=1)
+_YEAR_1980 = 315_532_800 * SECOND
 
 
 class Forecast:
@@ -38,13 +39,16 @@ class Forecast:
     def times(self) -> list[datetime]:
         """The start of each step."""
         steps = range(1, self.grant.shape[1] + 1)
-        return [_EPOCH + (self._advice.based_on + k * self._advice.interval) * _MICROSECOND for k in steps]
+        return [EPOCH + (self._advice.based_on + k * self._advice.interval) * _MICROSECOND for k in steps]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.series)
 
     def __getitem__(self, series: str) -> dict[str, Array]:
         """One series' `q10`, `q50`, `q90`, `q99` and `grant`, each by step."""
-        if series not in self.series:
+        if str(series) not in self.series:
             raise KeyError(series)
-        row = self.series.index(series)
+        row = self.series.index(str(series))
         return dict(zip(LEVEL_NAMES, self.quantiles[row].T, strict=True), grant=self.grant[row])
 
     def to_frame(self) -> pl.DataFrame:
@@ -78,18 +82,14 @@ class Forecaster:
         group: str = "default",
     ) -> Forecast | None:
         """Learn from one interval of one group. None comes back if the interval is not the newest."""
-        try:
-            given = dict(values.items())
-            value = np.array(list(given.values()), float).reshape(len(given))
-            queued = None if backlog is None else np.array([backlog.get(name) for name in given], float)
-        except (AttributeError, TypeError, ValueError):
-            raise InputError("values and backlog map each series' name to a number, or to None") from None
-        if not given:
+        names, value = _amounts(values, "values")
+        if not names:
             raise InputError("values names no series")
-        frame = Frame(group, _microseconds(time), list(map(str, given)), value, queued, source=given)
+        queued = None if backlog is None else _backlog_of(names, backlog)
+        frame = Frame(str(group), _microseconds(time, self.settings.interval), names, value, queued, names)
         advice, rejections = self._driver.observe([frame])
         for rejection in rejections:
-            if rejection.source is given:  # others are earlier pushes whose time proved wild
+            if rejection.source is names:  # others are earlier pushes whose time proved wild
                 raise InputError(rejection.message)
         return Forecast(advice[-1]) if advice else None
 
@@ -121,11 +121,8 @@ def backtest(
 ) -> BacktestResult:
     """Backtest a pandas or polars DataFrame, or a file. `options` are the reader's and the engine's."""
     reading = TableOptions.parse(**{k: options.pop(k) for k in TableOptions.model_fields if k in options})
-    trace = (
-        read_trace(Path(table), reading)
-        if isinstance(table, str | os.PathLike)
-        else frame_trace(table, reading)
-    )
+    is_path = isinstance(table, str | os.PathLike)
+    trace = read_trace(table, reading) if is_path else frame_trace(table, reading)
     settings = _engine_settings(timing_for(trace) | {"timezone": reading.timezone or "UTC"} | options)
     test = Backtest(trace, settings, warmup, clusters)
     names, chunks = pl.Series(test.trace.series), []
@@ -140,9 +137,8 @@ def backtest(
         for step in range(1, settings.horizon + 1)
     ]
     forecasts = pl.concat(chunks) if chunks else None
-    return BacktestResult(
-        result.verdict()[1], pl.DataFrame(scores, infer_schema_length=None), forecasts, result
-    )
+    _, verdict = result.verdict()
+    return BacktestResult(verdict, pl.DataFrame(scores, infer_schema_length=None), forecasts, result)
 
 
 def _engine_settings(given: dict[str, Any]) -> EngineSettings:
@@ -152,12 +148,30 @@ def _engine_settings(given: dict[str, Any]) -> EngineSettings:
         raise InputError(describe_faults(error)) from None
 
 
-def _microseconds(time: Any) -> int:
+def _amounts(given: Mapping[str, float | None], argument: str) -> tuple[list[str], Array]:
+    try:
+        pairs = list(given.items())
+        return [str(name) for name, _ in pairs], np.array([x for _, x in pairs], float).reshape(len(pairs))
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        raise InputError(f"{argument} maps each series' name to a number, or to None") from None
+
+
+def _backlog_of(names: list[str], backlog: Mapping[str, float | None]) -> Array:
+    queued = dict(zip(*_amounts(backlog, "backlog"), strict=True))
+    if unknown := queued.keys() - set(names):
+        raise InputError(f"backlog names {min(unknown)!r}, but values does not; give it None there")
+    return np.array([queued.get(name, np.nan) for name in names])
+
+
+def _microseconds(time: Any, interval: int) -> int:
+    """A clock that starts at zero is welcome. Seconds or milliseconds since 1970 give themselves away."""
     if isinstance(time, Integral):
+        if int(time) < _YEAR_1980 and int(time) % interval:
+            raise InputError(f"time {time} is not the start of an interval in microseconds; check its unit")
         return int(time)
     try:
         moment = time if isinstance(time, datetime) else datetime.fromisoformat(str(time))
-        return int((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND)
+        return int((moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // _MICROSECOND)
     except (TypeError, ValueError):
         raise InputError(
             f"time {time!r} is not a datetime, ISO 8601 text or whole microseconds since 1970"

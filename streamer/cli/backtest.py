@@ -1,9 +1,7 @@
 """`foregrant backtest`: the service's engine over a file, scored beside baselines."""
 
-import gzip
 import json
 from contextlib import ExitStack
-from io import BufferedIOBase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,9 +49,10 @@ def backtest(
 
     FILE is CSV, TSV, JSON Lines, Parquet or a workbook, long or wide, gzipped or not.
     """
+    from streamer.evaluation.backtest.outputs import check_outputs
     from streamer.evaluation.tables import read_trace
 
-    _check_outputs([file, config], [forecasts, report])
+    check_outputs([file, config], [forecasts, report])
     trace = read_trace(file, table)
 
     from streamer.config import load_settings
@@ -82,38 +81,17 @@ def backtest(
         write_report(report, result, file.name)
 
 
-def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    """Before any work, so that a slip costs neither the input nor a long run."""
-    taken = [path for path in inputs if path]
-    for path in filter(None, outputs):
-        if not path.parent.is_dir():
-            raise click.ClickException(f"cannot write {path}: there is no folder {path.parent}")
-        for other in taken:
-            if (
-                path.samefile(other)
-                if path.exists() and other.exists()
-                else path.resolve() == other.resolve()
-            ):
-                raise click.ClickException(f"writing {path} would overwrite {other}; choose another name")
-        taken.append(path)
-
-
 def _run(test: "Backtest", forecasts: Path | None) -> "Result":
     """Progress goes to standard error: a bar on a terminal, else a line for each fifth."""
     from rich.console import Console
     from rich.progress import Progress
 
-    from streamer.evaluation.backtest.export import ForecastFile
+    from streamer.evaluation.backtest.export import forecast_file
     from streamer.records import Array
 
     total, console = len(test.trace.values), Console(stderr=True)
     with ExitStack() as stack:
-        output = None
-        if forecasts:
-            file: BufferedIOBase = stack.enter_context(forecasts.open("wb"))
-            if forecasts.suffix.lower() == ".gz":
-                file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1))
-            output = ForecastFile(file, test.trace)
+        output = stack.enter_context(forecast_file(forecasts, test.trace)) if forecasts else None
         bar = Progress(console=console, transient=True)
         task = bar.add_task("Forecasting", total=total)
         if console.is_terminal:

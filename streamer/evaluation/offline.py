@@ -28,6 +28,3 @@ class OfflineEngine:
         if not self._update and (job := self.engine.training_job()):
             self._update, self._due = learn(job), self.engine.tick + self._delay
         return outcome
-
-    def flush(self) -> Outcome:
-        return self.engine.flush()

@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from streamer.evaluation.backtest.outputs import whole_file
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The first is the product's.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#000000")
 
@@ -66,7 +68,8 @@ def write_page(path: Path, title: str, blocks: Sequence[Block]) -> None:
     page = environment.get_template("page.html").render(
         title=title, blocks=[(type(block).__name__, block) for block in blocks], svg=_svg
     )
-    path.write_text(page, encoding="utf-8", errors="replace")
+    with whole_file(path) as file:
+        file.write(page.encode(errors="replace"))
 
 
 def _svg(chart: Chart) -> Markup:

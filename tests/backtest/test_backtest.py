@@ -1,6 +1,7 @@
 """The backtest, through its command and through Python."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
@@ -139,6 +141,28 @@ def test_the_input_is_never_overwritten(tmp_path):
     assert "would overwrite" in outcome.stderr
 
 
+def test_a_run_that_fails_leaves_the_earlier_output_alone(tmp_path):
+    table, output, config = tmp_path / "in.csv", tmp_path / "out.csv", tmp_path / "foregrant.toml"
+    frame(np.ones((5, 2))).write_csv(table)
+    output.write_text("earlier")
+    output.chmod(0o600)
+    config.write_text("[cell.engine]\nmax_series = 1\n")
+    assert "max_series" in command(table, "--forecasts", output, "--config", config).stderr
+    assert (output.read_text(), set(tmp_path.iterdir())) == ("earlier", {table, output, config})
+    (tmp_path / "link.csv").symlink_to(output)
+    command(table, "--forecasts", tmp_path / "link.csv")
+    assert (output.read_text()[:7], output.stat().st_mode & 0o777) == ("series,", 0o600)
+
+
+def test_forecasts_may_go_into_a_pipe(tmp_path):
+    frame(np.ones((3, 1))).write_csv(tmp_path / "in.csv")
+    reading, writing = os.pipe()
+    command(tmp_path / "in.csv", "--forecasts", f"/dev/fd/{writing}")
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        assert len(pipe.readlines()) == 1 + 3 * 10
+
+
 def test_pushing_gives_the_forecasts_of_the_backtest():
     values = cells.hours(2, 60)
     forecaster = Forecaster("1h")
@@ -148,13 +172,37 @@ def test_pushing_gives_the_forecasts_of_the_backtest():
     assert pushed.drop("grant").equals(backtest(frame(values)).forecasts)
 
 
-@pytest.mark.parametrize(
-    ("time", "values"),
-    [("noon", {"a": 1}), (0, {"a": -1}), (0, {"a": "x"}), (0, [1]), (0, {}), (0.5, {"a": 1})],
-)
-def test_a_bad_push_is_refused(time, values):
+BAD_PUSHES = {
+    "a word for a time": ("noon", {"a": 1}),
+    "a fraction": (0.5, {"a": 1}),
+    "seconds": (1_767_225_600, {"a": 1}),
+    "milliseconds": (1_767_225_600_000, {"a": 1}),
+    "negative": (0, {"a": -1}),
+    "a word for a value": (0, {"a": "x"}),
+    "too large for a float": (0, {"a": 10**400}),
+    "no names": (0, [1]),
+    "no series": (0, {}),
+    "a name twice": (0, pd.Series([1, 2], ["a", "a"])),
+    "another's backlog": (0, {"a": 1}, {"b": 1}),
+    "two backlogs": (0, {"a": 1}, {"a": [1, 2]}),
+}
+
+
+@pytest.mark.parametrize("arguments", BAD_PUSHES.values(), ids=BAD_PUSHES)
+def test_a_bad_push_is_refused(arguments):
     with pytest.raises(InputError):
-        Forecaster("1h").push(time, values)
+        Forecaster("1h").push(*arguments)
+
+
+def test_series_and_groups_may_be_numbered():
+    forecast = Forecaster("2ms").push(0, {1: 100, 2: 100}, backlog={2: 9000}, group=3)
+    assert list(forecast) == ["1", "2"]
+    assert forecast[2]["grant"][0] > forecast[1]["grant"][0]
+
+
+def test_clusters_are_a_whole_number(ragged):
+    with pytest.raises(InputError, match="--clusters takes a number"):
+        backtest(frame(ragged), warmup="1d", clusters=1.5)
 
 
 def test_importing_the_package_loads_nothing_heavy():

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
@@ -18,7 +19,7 @@ def group_cells(trace: Trace, count: int, seen: int) -> tuple[Trace, dict[str, l
     """A trace of at most `count` sums of cells, and the cells in each. Only rows before `seen` decide."""
     if trace.interval >= DAY or seen * trace.interval < DAY:
         raise InputError("--clusters needs intervals shorter than a day, and a --warmup of a day or more")
-    if not 1 <= count <= len(trace.series):
+    if not isinstance(count, Integral) or not 1 <= count <= len(trace.series):
         raise InputError(f"--clusters takes a number from 1 to the {len(trace.series):,} series of the table")
     has_values = ~np.isnan(trace.values[:seen]).all(axis=0)
     cells = np.flatnonzero(has_values)

@@ -1,10 +1,15 @@
 """Forecasts as rows of `series, time, step, q10, q50, q90, q99`: in a DataFrame, or in a CSV file."""
 
-from io import BufferedIOBase
+import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
 
+from streamer.evaluation.backtest.outputs import whole_file
 from streamer.evaluation.tables.trace import Trace
 from streamer.records import LEVEL_NAMES, LEVELS, Array
 from streamer.settings import SECOND
@@ -35,7 +40,7 @@ def spreadsheet_names(names: tuple[str, ...]) -> pl.Series:
 class ForecastFile:
     """Appends each chunk of the product's forecasts to an open file."""
 
-    def __init__(self, file: BufferedIOBase, trace: Trace) -> None:
+    def __init__(self, file: IO[bytes] | gzip.GzipFile, trace: Trace) -> None:
         self._file, self._trace, self._names = file, trace, spreadsheet_names(trace.series)
         step = np.gcd(trace.start, trace.interval)
         self._layout = f"%Y-%m-%dT%H:%M:%S{'' if step % SECOND == 0 else '%.6f' if step % 1000 else '%.3f'}Z"
@@ -44,7 +49,16 @@ class ForecastFile:
         trace = self._trace
         rows = forecast_rows(self._names, trace.start + first * trace.interval, trace.interval, quantiles)
         times = rows["time"].unique()  # spelling a time is slow, and most are repeated
-        spelled = pl.col("time").replace_strict(
-            times, times.dt.to_string(self._layout), return_dtype=pl.String
-        )
+        spellings = times.dt.to_string(self._layout)
+        spelled = pl.col("time").replace_strict(times, spellings, return_dtype=pl.String)
         self._file.write(rows.with_columns(spelled).write_csv(include_header=first == 0).encode())
+
+
+@contextmanager
+def forecast_file(path: Path, trace: Trace) -> Iterator[ForecastFile]:
+    with whole_file(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile(path.name, "wb", compresslevel=1, fileobj=file) as packed:
+                yield ForecastFile(packed, trace)
+        else:
+            yield ForecastFile(file, trace)

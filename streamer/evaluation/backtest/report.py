@@ -14,6 +14,7 @@ from streamer.records import LEVEL_NAMES, LEVELS
 from streamer.settings import SECOND, format_duration
 
 _SHOWN_INTERVALS = 168
+_INK = "#1c2430"
 
 
 def write_report(path: Path, result: Result, source: str) -> None:
@@ -54,9 +55,7 @@ def _bands(result: Result, series: int, axes: Axes) -> None:
         times = rows * trace.interval / SECOND
         axes.set_xlabel("seconds from the start")
     low, median, high, highest = result.examples[series][rows].T
-    axes.plot(
-        times, trace.values[rows, series], ".-", color="#1c2430", lw=0.8, ms=2, label="actual", zorder=3
-    )
+    axes.plot(times, trace.values[rows, series], ".-", color=_INK, lw=0.8, ms=2, label="actual", zorder=3)
     axes.plot(times, median, color=COLOURS[0], lw=1.2, label="q50")
     axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.3, lw=0, label="q10 to q90")
     axes.fill_between(times, high, highest, color=COLOURS[0], alpha=0.1, lw=0, label="q90 to q99")
@@ -83,7 +82,7 @@ def _calibration(result: Result, axes: Axes) -> None:
     for position, (name, measures) in enumerate(models.items()):
         covered = np.array([measures[f"coverage_{level}"] for level in LEVEL_NAMES])
         axes.bar(np.arange(len(LEVELS)) - 0.4 + (position + 0.5) * width, covered - LEVELS, width, label=name)
-    axes.axhline(0, color="#1c2430", lw=0.8)
+    axes.axhline(0, color=_INK, lw=0.8)
     axes.set_xticks(range(len(LEVELS)), LEVEL_NAMES)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlabel("above zero: the quantile is too high")
