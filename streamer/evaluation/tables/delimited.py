@@ -2,7 +2,6 @@
 
 import csv
 import io
-import mmap
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -131,10 +130,8 @@ def _misfits(columns: list[pl.Series], width: int, separator: str) -> dict[str, 
 
 
 def _has_quotes(source: Path | bytes) -> bool:
-    if isinstance(source, bytes):
-        return b'"' in source
-    with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(b'"') >= 0
+    with _open(source) as file:
+        return any(b'"' in block for block in iter(lambda: file.read(1 << 18), b""))
 
 
 def _refuse_swallowed_rows(cells: Cells, separator: str) -> None:

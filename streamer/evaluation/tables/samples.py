@@ -155,7 +155,7 @@ def _owners(cells: Cells, columns: Columns, kept: Array | None, height: int) -> 
         joined = trim(joined) + "/" + trim(part)
     spellings, positions = distinct(joined if kept is None else joined.filter(kept))
     names = _tidy(spellings)
-    return names.unique().sort().to_list(), (names.rank("dense").to_numpy() - 1)[positions]
+    return names.unique().sort().to_list(), (names.rank("dense").to_numpy() - 1).take(positions)
 
 
 def _as_names(column: pl.Series) -> pl.Series:
