@@ -103,6 +103,8 @@ def simulate(
     from streamer.evaluation.closed_loop.policies import Scenario
     from streamer.evaluation.closed_loop.workload import Workload, offered_load
     from streamer.evaluation.tables import read_trace
+    from streamer.records import LONGEST_HORIZON
+    from streamer.settings import SECOND
 
     recorded = read_trace(trace, table) if trace else None
     if recorded:
@@ -121,6 +123,8 @@ def simulate(
         offered = offered_load(experiment.packets, pon)
         if recorded and not load and offered < _NEARLY_IDLE:
             _note("This trace leaves the port nearly idle. --load scales it, and --onus adds copies of it.")
+        if scenario.latency * SECOND >= LONGEST_HORIZON * experiment.interval:
+            _note(f"Advice will expire on its way: it covers at most {LONGEST_HORIZON} intervals.")
         outcomes = experiment.compare(scenario)
         if report:
             from streamer.evaluation.closed_loop.report import write_report

@@ -12,16 +12,21 @@ from streamer.records import Array, InputError
 
 Receipt = Literal["accepted", "other_group", "not_newer", "expired", "future"]
 
+_LENT_WHILE_HELD = 0.5  # more adds to a held ONU's loss; less forgoes the others' gain
+
 
 class Controller:
     """One PON port. `series` names its ONUs, in the order of the arrays that `merge` takes and gives.
 
     `skew` is how far the telemetry's clock may run ahead of the OLT's. Advice from further in the future is
     refused, so that it cannot shut out the records that follow.
+
+    Set `ipact` if the cycle stretches to fit its bursts. Credit then slows an ONU that is held at its limit,
+    so only part of the room is lent while there is one.
     """
 
-    def __init__(self, group: str, series: Sequence[str], skew: int = 2_000) -> None:
-        self.group, self.series, self._skew = group, list(series), skew
+    def __init__(self, group: str, series: Sequence[str], skew: int = 2_000, ipact: bool = False) -> None:
+        self.group, self.series, self._skew, self._ipact = group, list(series), skew, ipact
         self._plan: Plan | None = None
         self._needs = Needs(len(self.series))
 
@@ -83,7 +88,10 @@ class Controller:
             # The grant still leads under overload, where it is fair, and shares what no quantile asks for.
             needs = self._needs.forecast(plan, first, last, advised[:-1], native)
             tiers = np.concatenate([np.minimum(needs[:1], grant), needs, np.maximum(needs[-1:], grant)])
-        self._needs.credit = credit = _fill(np.maximum(np.minimum(tiers, limit - native), 0), room)
+        headroom = np.maximum(limit - native, 0)
+        if self._ipact and not headroom.all():
+            room *= _LENT_WHILE_HELD
+        self._needs.credit = credit = _fill(np.minimum(np.maximum(tiers, 0), headroom), room)
         return native + credit
 
     def _current(self, now: int) -> Plan | None:

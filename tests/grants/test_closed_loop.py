@@ -47,6 +47,13 @@ def test_advice_does_no_harm(load, dba):
     assert advised.loss <= 1.02 * native.loss
 
 
+def test_credit_adds_little_loss_to_onus_that_a_long_reach_ipact_holds_back():
+    experiment = Experiment(Workload(2, seed=11).experiment(DEFAULT.pon).packets, training=False)
+    scenario = DEFAULT.with_port(dba="ipact", distance_km=100)
+    native, advised = experiment.compare(scenario, ["report-only", "foregrant"]).values()
+    assert 0 < advised.loss <= 1.02 * native.loss
+
+
 @pytest.mark.parametrize("dba", ["fixed", "ipact"])
 def test_lost_or_expired_advice_leaves_the_native_dba(experiment, dba):
     scenario = DEFAULT.with_port(dba=dba)
@@ -110,6 +117,12 @@ def test_a_trace_keeps_its_load_unless_scaled(tmp_path):
     assert own["load"] == pytest.approx(2 * 32 * 40_000 * 8 / 0.12 / Pon(onus=2).usable_bits_per_second)
     scaled = json.loads(simulate("--trace", trace, "--json", "--load", 0.5, "--onus", 16).stdout)
     assert scaled["load"] == pytest.approx(0.5)
+
+
+def test_a_latency_that_no_horizon_covers_is_pointed_out(tmp_path):
+    trace = write_trace(tmp_path / "trace.csv", step_us=100)
+    assert "expire" in simulate("--trace", trace, "--latency-ms", 17).stderr
+    assert "expire" not in simulate("--trace", trace).stderr
 
 
 def test_the_report_has_its_three_charts(tmp_path):

@@ -80,6 +80,13 @@ def test_under_overload_the_advised_grants_keep_their_shares():
     assert merge(controller, capacity=120, reports=Reports([1e9, 1e6], 0)) == [80, 40]
 
 
+def test_ipact_lends_half_its_room_while_an_onu_is_held_at_its_limit():
+    controller = Controller("p", ["a", "b"], ipact=True)
+    controller.offer(record(), 2_500)
+    assert merge(controller, native=(0, 800), capacity=1_000, limit=800) == [100, 800]
+    assert sum(merge(controller, native=(0, 700), capacity=900, limit=800)) == 900
+
+
 @pytest.mark.parametrize("window", [(4_000, 2_000), (2_000, np.inf), ([2_000, np.nan], 4_000)])
 def test_an_impossible_window_is_refused(window):
     with pytest.raises(InputError, match="window"):

@@ -82,7 +82,7 @@ class Experiment:
 
     def _advised(self, scenario: Scenario, advice_after: Callable[[int], Advice]) -> Lender:
         """The controller, fed over a link that delays and loses records."""
-        controller = Controller(GROUP, onu_names(scenario.pon.onus))
+        controller = Controller(GROUP, onu_names(scenario.pon.onus), ipact=scenario.pon.dba == "ipact")
         rng, latency, limit = np.random.default_rng(self._seed), scenario.latency, scenario.pon.limit
         index = 0
 

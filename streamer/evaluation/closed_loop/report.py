@@ -23,9 +23,9 @@ _COLOUR = dict(zip(("foregrant", "report-only", "last-value", "even-spare", "ora
 _MEANING = (
     "All policies serve reported queues first, on identical packets, and differ in how they spend the rest. "
     "report-only leaves it idle. even-spare shares it evenly. last-value grants what arrived between each "
-    "ONU's last two reports, then shares evenly. foregrant follows the engine's advice. oracle knows every "
-    "coming packet. Delay runs from arrival at the ONU to the last bit at the OLT. Fairness is Jain's index "
-    "of the ONUs' mean delays."
+    "ONU's last two reports, then shares evenly. foregrant follows the engine's advice, as the controller "
+    "corrects it with fresh reports. oracle knows every coming packet. Delay runs from arrival at the ONU to "
+    "the last bit at the OLT. Fairness is Jain's index of the ONUs' mean delays."
 )
 
 Curves = Mapping[str, Sequence[tuple[float, float]]]

@@ -60,8 +60,6 @@ class Workload:
         shifts = np.random.default_rng(self.seed).integers(length, size=onus)
         shifts[:series] = 0
         bins = np.nan_to_num(trace.values[(rows[:, None] + shifts) % length, np.arange(onus) % series])
-        if bins.min() < 0:
-            raise InputError("the trace has negative values, but they must be bytes that arrived")
         if not bins.any():
             raise InputError(f"the trace has no traffic in its first {self.seconds:g} s")
         return bins
