@@ -49,7 +49,7 @@ def backtest(
 
     FILE is CSV, TSV, JSON Lines, Parquet or a workbook, long or wide, gzipped or not.
     """
-    from streamer.evaluation.backtest.outputs import check_outputs
+    from streamer.evaluation.outputs import check_outputs
     from streamer.evaluation.tables import read_trace
 
     check_outputs([file, config], [forecasts, report])
@@ -78,7 +78,7 @@ def backtest(
     if report:
         from streamer.evaluation.backtest.report import write_report
 
-        write_report(report, result, file.name)
+        write_report(report, result, click.format_filename(file.name))
 
 
 def _run(test: "Backtest", forecasts: Path | None) -> "Result":

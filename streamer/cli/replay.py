@@ -157,7 +157,8 @@ def _plan_file(path: Path, table: TableOptions, options: dict[str, Any]) -> _Pla
     click.echo(printable(trace.describe()), err=True)
     fast = trace.interval < SECOND
     pipeline = options["pipeline"] or ("pon" if fast else "cell")
-    group = options["group"] or (path.name.partition(".")[0] or "replay" if pipeline == "pon" else None)
+    stem = click.format_filename(path.name).partition(".")[0]
+    group = options["group"] or (stem or "replay" if pipeline == "pon" else None)
     if group:
         group = read_name(click.format_filename(group), "--group")
     # A capture's times often count from its own start, and could then pass for another unit.

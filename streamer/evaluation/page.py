@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from streamer.evaluation.backtest.outputs import whole_file
+from streamer.evaluation.outputs import whole_file
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The first is the product's.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777", "#000000")

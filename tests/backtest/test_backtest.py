@@ -226,3 +226,18 @@ def test_options_and_a_config_file_reach_the_engine(tmp_path):
     default, paper = (json.loads(command(*options, *more).stdout) for more in ((), ("--gp-kernel", "paper")))
     assert (default["model"], default["horizon"], len(default["clusters"])) == ("gp", 4, 2)
     assert default["models"]["gp"]["mae"] != paper["models"]["gp"]["mae"]
+
+
+def test_a_file_whose_name_is_not_utf8_is_read_and_named_in_the_report(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.csv")
+    path.write_text("time,value\n2026-01-01 00:00,1\n2026-01-01 01:00,2\n")
+    arguments = ["backtest", str(path), "--no-training", "--report", str(tmp_path / "page.html")]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    assert "caf\ufffd.csv" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_numbered_cells_that_report_in_turn_are_not_merged(tmp_path):
+    rows = [f"2026-01-01 0{n // 2}:{n % 2 * 3}0,{101 + n % 2},5" for n in range(8)]
+    (path := tmp_path / "cells.csv").write_text("\n".join(["time,CellID,value", *rows]))
+    result = CliRunner().invoke(main, ["backtest", str(path)])
+    assert (result.exit_code, "'CellID' may name some" in result.stderr) == (1, True)

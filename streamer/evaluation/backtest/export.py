@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from streamer.evaluation.backtest.outputs import whole_file
+from streamer.evaluation.outputs import whole_file
 from streamer.evaluation.tables.trace import Trace
 from streamer.records import LEVEL_NAMES, LEVELS, Array
 from streamer.settings import SECOND

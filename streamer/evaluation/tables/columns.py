@@ -1,5 +1,6 @@
 """Which columns hold the times, the names and the values, and whether the table is long or wide."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamer.evaluation.tables.times import TIME, looks_like_time
 from streamer.records import Array, InputError
 
 _PACKET_SIZES = ("size", "length", "len", "bytes", "frame.len")
+_NUMBERED = re.compile(r"(id|index|cell|site|sector|onu|ont|port|link|interface)$", re.IGNORECASE)
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 100_000
 
@@ -100,11 +102,13 @@ def _time_columns(cells: Cells, notes: list[str]) -> list[int]:
 
 
 def _refuse_hidden_series(cells: Cells, others: list[int]) -> None:
-    """A column of a few repeated words probably names series, which must not be merged unasked."""
+    """A column of repeated words, or of numbered things, probably names series. They must not be merged."""
     for position in others:
+        numbered = bool(_NUMBERED.search(cells.names[position].strip()))
         words = trim(as_text(cells.column(position).head(10_000)).drop_nulls())
         repeated = words.filter(words.is_duplicated()).unique().to_list()
-        if sum(bool(word) and not is_number(word) and not looks_like_time(word) for word in repeated) > 1:
+        names = [word for word in repeated if numbered or not (is_number(word) or looks_like_time(word))]
+        if sum(map(bool, names)) > 1:
             raise InputError(
                 f"no column is named 'series', but {quote(cells.names[position])} may name some. "
                 f"Give --series COL, or --series none for a single series. {cells.listing()}"

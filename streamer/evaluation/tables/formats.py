@@ -48,7 +48,8 @@ def _damaged(error: Exception) -> InputError:
 
 def _read(path: Path, options: TableOptions) -> Cells:
     name = path.name.lower()
-    if name.endswith((".csv", ".tsv", ".txt")) and options.encoding == "utf-8" and path.is_file():
+    mappable = path.is_file() and str(path).isprintable()  # polars takes only a name that is UTF-8
+    if name.endswith((".csv", ".tsv", ".txt")) and options.encoding == "utf-8" and mappable:
         with path.open("rb") as file:
             start = file.read(_START_BYTES)
         if start.removeprefix(BOM_UTF8).strip() and not _BARE_RETURN.search(start):
