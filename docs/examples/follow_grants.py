@@ -11,6 +11,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 import orjson
@@ -30,17 +31,28 @@ def now() -> int:
     return time.time_ns() // 1_000
 
 
-async def listen(consumer: AIOKafkaConsumer, controller: Controller, receipts: Counter[str]) -> None:
+@dataclass
+class Heard:
+    receipts: Counter[str] = field(default_factory=Counter)
+    latency_ms: float | None = None  # of the last record, from the end of the interval that it is based on
+
+
+async def listen(consumer: AIOKafkaConsumer, controller: Controller, heard: Heard) -> None:
     async for message in consumer:
         if message.key == controller.group.encode():  # other ports' records are not even parsed
             try:
-                receipts[controller.offer(orjson.loads(message.value), now())] += 1
+                record, moment = orjson.loads(message.value), now()
+                receipt = controller.offer(record, moment)
             except (orjson.JSONDecodeError, InputError):
-                receipts["malformed"] += 1
+                heard.receipts["malformed"] += 1
+                continue
+            heard.receipts[receipt] += 1
+            if receipt != "other_group":
+                heard.latency_ms = (moment - record["steps"][0]["start"]) / 1e3
 
 
-async def allocate(controller: Controller, receipts: Counter[str]) -> None:
-    """A real DBA passes what it grants for its queue reports as `native`, and sends out the result."""
+async def allocate(controller: Controller, heard: Heard) -> None:
+    """A real DBA passes what it grants for its queue reports as `native`, and the reports as `reports`."""
     native = np.zeros(len(controller.series))
     while True:
         advised = 0
@@ -50,8 +62,8 @@ async def allocate(controller: Controller, receipts: Counter[str]) -> None:
             grants = controller.merge(moment, (moment - CYCLE // 2, moment + CYCLE // 2), native, CAPACITY)
             advised += controller.advised(moment)
         last = dict(zip(controller.series, grants.astype(int).tolist(), strict=True))
-        line = {"advised": advised / CYCLES_A_LINE, "records": receipts, "grants": last}
-        print(orjson.dumps(line).decode(), flush=True)
+        line = {"advised": advised / CYCLES_A_LINE, "records": heard.receipts, "latency_ms": heard.latency_ms}
+        print(orjson.dumps(line | {"grants": last}).decode(), flush=True)
 
 
 async def main() -> None:
@@ -63,10 +75,10 @@ async def main() -> None:
     arguments = parser.parse_args()
     kafka = load_settings(None, {"kafka": {"bootstrap": arguments.bootstrap}}).kafka
     await check_connection(kafka)
-    controller, receipts = Controller(arguments.group, arguments.onus), Counter[str]()
+    controller, heard = Controller(arguments.group, arguments.onus), Heard()
     # With no consumer group it starts at the topic's end: older advice has expired.
     async with AIOKafkaConsumer(arguments.topic, **kafka.client_options()) as consumer:
-        await asyncio.gather(listen(consumer, controller, receipts), allocate(controller, receipts))
+        await asyncio.gather(listen(consumer, controller, heard), allocate(controller, heard))
 
 
 if __name__ == "__main__":

@@ -172,12 +172,18 @@ def test_the_example_follows_the_topic_and_falls_back(kafka):
     with subprocess.Popen(command, stdout=subprocess.PIPE) as example:
         try:
             lines = (json.loads(example.stdout.readline()) for _ in range(120))
-            assert next(lines) == {"advised": 0, "records": {}, "grants": {"a": 0, "b": 0}}
+            assert next(lines) == {
+                "advised": 0,
+                "records": {},
+                "latency_ms": None,
+                "grants": {"a": 0, "b": 0},
+            }
             while (line := next(lines))["grants"] != pytest.approx({"a": 2_000, "b": 1_000}, abs=1):
                 based_on = time.time_ns() // 1_000 - interval
                 fresh = advice(based_on, grant=((10**6, 10**6), (500_000, 500_000)), interval=interval)
                 send(kafka, topic, [Record("p", b"{"), Record("p", encode_advice(fresh, "pon"))])
             assert line["records"]["malformed"] > 0
+            assert line["latency_ms"] is not None
             assert next(line for line in lines if not line["advised"])["grants"] == {"a": 0, "b": 0}
         finally:
             example.send_signal(signal.SIGINT)
