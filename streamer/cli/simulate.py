@@ -91,10 +91,6 @@ def simulate(
     """
     if table.model_fields_set and not trace:
         raise click.UsageError(f"--{min(table.model_fields_set).replace('_', '-')} needs --trace.")
-    if report and not report.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {str(report.parent)!r}.", param_hint="--report")
-    if report and trace and report.exists() and report.samefile(trace):
-        raise click.BadParameter("it would overwrite the trace.", param_hint="--report")
 
     import orjson
 
@@ -102,10 +98,12 @@ def simulate(
     from streamer.evaluation.closed_loop import summary
     from streamer.evaluation.closed_loop.policies import Scenario
     from streamer.evaluation.closed_loop.workload import Workload, offered_load
+    from streamer.evaluation.outputs import check_outputs
     from streamer.evaluation.tables import read_trace
     from streamer.records import LONGEST_HORIZON
     from streamer.settings import SECOND
 
+    check_outputs([trace], [report])
     recorded = read_trace(trace, table) if trace else None
     if recorded:
         _note(recorded.describe())
