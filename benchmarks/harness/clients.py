@@ -49,16 +49,17 @@ def open_reader(bootstrap: str, topic: str, from_end: bool = False) -> tuple[Con
 
 
 def read(bootstrap: str, topic: str) -> list[Message]:
-    """All that the topic holds."""
+    """All that the topic holds now, and perhaps a little that comes meanwhile. Partitions may interleave."""
     consumer, unfinished = open_reader(bootstrap, topic)
     messages = []
 
     def finished() -> bool:
         for message in consumer.consume(10_000, 0.02):
-            if message.error():
-                unfinished.pop(message.partition(), None)
-            else:
+            if not message.error():
                 messages.append(message)
+            # A log that keeps growing may never report its end.
+            if message.error() or message.offset() + 1 >= unfinished.get(message.partition(), 0):
+                unfinished.pop(message.partition(), None)
         return not unfinished
 
     wait_for(finished, f"the end of {topic}", every=0)

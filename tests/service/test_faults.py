@@ -68,7 +68,7 @@ def test_kill_at_random_moments_and_in_mid_snapshot(deploy):
         return any(len(chunks) < chunks[0].total for chunks in stored_chunks(deployment).values())
 
     with live(deploy, 1, onus=128, service__snapshot_interval="10ms") as (deployment, _):
-        for kills in range(1, 12):
+        for kills in range(1, 25):
             worker = deployment.workers[-1]
             worker.until("records_total", worker.scrape()("records_total") + chance.randint(1, 50))
             worker.stop(signal.SIGKILL)
