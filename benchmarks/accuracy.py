@@ -19,7 +19,7 @@ from streamer.evaluation.backtest.run import timing_for
 from streamer.evaluation.tables import TableOptions, read_trace
 from streamer.learning import lstm
 from streamer.learning.pretrain import untrained
-from streamer.models.lstm import model, packet_features
+from streamer.models.lstm import model, packet_features, regression_features
 from streamer.models.lstm.features import Layout
 from streamer.models.timescale import Timescale
 from streamer.records import LEVELS
@@ -86,6 +86,14 @@ def without_features(inputs, signals=(), anchors=(), fill=packet_features.fill):
     return patch.object(packet_features, "fill", blanked)
 
 
+def without_regression():
+    def blank(*arguments):
+        signals, anchors = arguments[-2:]
+        signals[..., -regression_features.SIGNALS :] = anchors[..., -regression_features.ANCHORS :] = 0
+
+    return patch.object(regression_features, "fill", blank)
+
+
 def ablations(hourly):
     """Each a name, settings, and a patch to run under."""
     alone = {"model": "lstm"}
@@ -96,6 +104,7 @@ def ablations(hourly):
         lambda: from_random_weights(Timescale.of(3600e6 if hourly else 2000, 1)),
     )
     if hourly:
+        yield "LSTM without the regression across days", alone, without_regression
         yield "GP with the paper's kernel", {"model": "gp", "gp": {"kernel": "paper"}}, ExitStack
     else:
         yield "LSTM without the pool", alone, without_pool

@@ -126,6 +126,31 @@ def _day_shape(rng: Generator, phase: Series) -> Series:
     return shape / shape.max()
 
 
+def _repeating(rng: Generator, length: int, period: int, memory: float) -> Series:
+    """Unit noise that forgets over `memory` samples, and comes again each period."""
+    spectrum = np.fft.rfft(rng.standard_t(6, period)) / np.hypot(
+        1, 2 * np.pi * memory * np.fft.rfftfreq(period)
+    )
+    cycle = np.fft.irfft(spectrum, period)
+    return np.resize((cycle - cycle.mean()) / (cycle.std() + 1e-9), length)
+
+
+def _crowds(rng: Generator, length: int, day: int, memory: float, tail: float) -> Series:
+    """Unit noise from two crowds that take turns, so that how long it lasts depends on the time of day."""
+    turn = rng.uniform(0, 1.1) * _repeating(rng, length, day, day / 24 * _between(rng, 1.5, 12))
+    one, other = (_wander(rng, length, memory * rng.lognormal(0, 0.5), tail) for _ in range(2))
+    return np.cos(turn) * one + np.sin(turn) * other
+
+
+def _habits(rng: Generator, length: int, day: int, size: float) -> Series:
+    """The log of a factor that is peculiar to each time of day and of the week. A part fades with days."""
+    daily, weekly = (_repeating(rng, length, n * day, day / 24 * _between(rng, 0.2, 3)) for n in (1, 7))
+    days, keep = length // day + 31, np.exp(-1 / _between(rng, 1, 20))
+    shocks = _wander(rng, days * day, day / 24 * _between(rng, 0.5, 5)).reshape(days, day)
+    fading = lfilter([np.sqrt(1 - keep**2)], [1, -keep], shocks, axis=0).ravel()[-length:]
+    return size * (rng.random(3) * [0.6, 0.5, 0.6]) @ [daily, weekly, fading]
+
+
 def _days_off(rng: Generator, days: int) -> tuple[Series, Series]:
     """For each day, how far it is a day off, and its level: weekends, holidays and longer breaks."""
     week = np.array([0, 0, 0, 0, rng.uniform(0, 0.25), rng.uniform(0.5, 1), 1])
@@ -145,18 +170,25 @@ def seasonal_series(rng: Generator, length: int, day: int) -> Series:
     """Counters of anything from a near-idle cell to a backbone link, with `day` samples a day."""
     time = np.arange(length) / day + rng.random()
     date, phase, hours = time.astype(int), time % 1, day / 24
+    phase += _between(rng, 0.0005, 0.01) * _wander(rng, length, hours * 8)  # early and late days
     working = _day_shape(rng, phase)
     change = rng.uniform(0, 0.8) * rng.random()
     resting = ((1 - change) * working + change * _day_shape(rng, phase)) * np.exp(
         rng.normal(-0.3, 0.6) * rng.random()
     )
     off, level = _days_off(rng, date[-1] + 1)
-    noise = _between(rng, 0.005, 0.06) if rng.random() < 0.4 else _between(rng, 0.06, 0.9)
+    noise = _between(rng, 0.005, 0.1) if rng.random() < 0.45 else _between(rng, 0.1, 0.9)
     off_level = np.exp(rng.normal(0, min(noise + 0.02, 0.12) * rng.random(), 7))[date % 7]
     busy = (working + (resting - working) * off[date]) * off_level
     busy *= np.exp(_between(rng, 0.01, 0.15) * _wander(rng, len(off), 0.3, 5))[date]
     busy *= (level * np.exp(_between(rng, 0.01, 0.3) * _wander(rng, len(off), _between(rng, 2, 30))))[date]
-    floor = _between(rng, 0.03, 1) if rng.random() < 0.93 else 30
+    for _ in range(rng.poisson(noise**0.5)):  # users move in or away, as when a neighbouring cell changes
+        start, theirs = rng.integers(length), _day_shape(rng, phase) * _between(rng, 0.1, 2)
+        busy[start:] = busy[start:] * rng.uniform(0.4, 1.2) + theirs[start:] * (rng.random() < 0.6)
+    for _ in range(rng.poisson(length / day * _between(rng, 0.01, 0.3))):  # events of some hours
+        start = rng.integers(length)
+        busy[start : start + int(hours * _between(rng, 2, 14))] *= 1 + rng.exponential(noise + 0.02)
+    floor = _between(rng, 0.003 if noise > 0.3 else 0.03, 1) if rng.random() < 0.93 else 30
     nights = level ** rng.uniform(0, 1) * np.exp(rng.normal(-0.1, 0.1) * off)
     mean = floor * np.interp(time, np.arange(len(off)) + 0.6, nights) + busy
 
@@ -166,27 +198,26 @@ def seasonal_series(rng: Generator, length: int, day: int) -> Series:
         noise
         * _between(rng, 0.2, 3)
         / (1 + noise)
-        * _wander(rng, length, hours * _between(rng, 0.7, 12), tail)
+        * _crowds(rng, length, day, hours * _between(rng, 0.7, 12), tail)
     )
     if rng.random() < 0.4:
         swell = np.convolve(swell, [0.3, 0.5, 0.2], "same")
     for _ in range(rng.poisson(0.4)):
         drift[rng.integers(length) :] += rng.standard_t(3) * 0.25
-    mean *= np.exp(np.clip(drift + swell, -8, 8))
+    mean *= np.exp(np.clip(drift + swell + _habits(rng, length, day, noise / (1 + noise) + 0.02), -8, 8))
     relative = noise * np.minimum((mean / mean.mean()) ** -rng.uniform(0, 0.6), 3)
     relative *= np.exp(rng.uniform(0, 0.3) * _wander(rng, length, hours * 50))
-    if rng.random() < 0.5:
-        values = mean * rng.gamma(relative**-2, relative**2)
-    else:
-        values = mean * np.exp(np.clip(relative * _wander(rng, length, _between(rng, 0.1, 1), tail), -5, 3))
+    relative *= np.exp(rng.uniform(0, 0.25) * _repeating(rng, length, day, 3 * hours))
+    shocks, root = _crowds(rng, length, day, _between(rng, 0.15, 2), tail), rng.choice([2, 3, 3, 5, 50])
+    values = mean * np.clip(1 + relative * shocks / root, 0, 20 ** (1 / root)) ** root
     bursts = (rng.random(length) < _between(rng, 0.001, 0.08)) * rng.exponential(
         noise * rng.uniform(0, 4), length
     )
     values += lfilter([1], [1, -rng.uniform(0, 0.6)], bursts) * np.sqrt(mean * mean.mean())
     if rng.random() < 0.1:
         values = np.minimum(values, np.quantile(values, rng.uniform(0.7, 0.99)))
-    if rng.random() < 0.2:  # control channels, or a counter's own offset
-        values += values.mean() * _between(rng, 0.03, 3)
+    if rng.random() < 0.35:  # control channels, or a counter's own offset
+        values += values.mean() * _between(rng, 0.03, 5)
     if rng.random() < 0.08:
         values = np.floor(values / values.mean() * _between(rng, 0.3, 20))
     for _ in range(rng.poisson(0.2)):

@@ -21,7 +21,7 @@ class Examples(NamedTuple):
     anchors: Any
     target: Any  # [position, step], in the network's units
     zero: Any  # [position, step], where no traffic lies in those units
-    weight: Any  # [position, step], 0 where the target is unknown
+    weight: Any  # [position, step], 1 on average, and 0 where the target is unknown
 
 
 def examples(
@@ -44,7 +44,14 @@ def examples(
     usable = np.isfinite(truth) & (unit > 1e-18)
     unit = np.where(usable, unit, np.float32(1))
     target = np.clip(np.nan_to_num(truth - base) / unit, -1e3, 1e3)
-    return Examples(*features[:3], target, np.maximum(-base / unit, -1e3), usable.astype(np.float32))
+    weight = _stakes(timescale, base, unit) * usable if timescale.day else usable
+    weight = np.minimum(weight / (weight.sum(axis=0) + 1e-30) * usable.sum(axis=0), 5).astype(np.float32)
+    return Examples(*features[:3], target, np.maximum(-base / unit, -1e3), weight)
+
+
+def _stakes(timescale: Timescale, base: Array, unit: Array) -> Array:
+    """What an error of one unit comes to in traffic, so that busy times count as they do for users."""
+    return unit * (np.maximum(base, 0) + unit).astype(float) ** (timescale.root - 1)
 
 
 def joined(parts: Iterable[Examples]) -> Examples:

@@ -50,7 +50,7 @@ def untrained(layout: Layout, rng: np.random.Generator) -> Array:
 
 @click.command()
 @click.argument("kind", type=click.Choice(["packets", "seasonal"]))
-@click.option("--rounds", default=14, help="Each draws new traffic and takes 600 steps on it.")
+@click.option("--rounds", default=40, help="Each draws new traffic and takes 600 steps on it.")
 def pretrain(kind: str, rounds: int) -> None:
     """Train from scratch, and replace the weights that the package ships."""
     torch.set_num_threads(1)

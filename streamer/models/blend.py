@@ -120,9 +120,7 @@ def _remember(
         share = min(F(4) * share, F(1))
     gain = share
     if usual > F(10) * _TINY:
-        if (
-            covered and least > F(16) * usual
-        ):  # all are far too high after a spike, which says nothing of them
+        if covered and least > F(16) * usual:  # all are far too high after a spike, which says nothing
             gain = F(0)
         elif F(4) * share * worst > usual:  # one interval counts for at most a quarter of the memory
             gain = F(0.25) * usual / worst

@@ -6,7 +6,8 @@ target and how each has done lately. No calendar is used, so any weekend or holi
 
 import numpy as np
 
-from streamer.models.compiled import F, U, kernel
+from streamer.models.compiled import F, U, kernel, squash
+from streamer.models.lstm import regression_features
 from streamer.records import Array
 
 _DAYS = 42
@@ -21,12 +22,7 @@ _SAME_DAY = 7  # days that ran like the last day
 _SAME_HOURS = 8  # days that ran like the last few hours, at any level
 _PROFILES = _SPREAD = 9  # one more row holds the spread of like days
 _FADE = (0.97, 0.97, 0.97, 0.75, 0.75, 0.1)  # of a day's weight, for each day back, in the first profiles
-WIDTHS = (1, 56, 40, 48)
-
-
-@kernel
-def _squash(x: float) -> float:
-    return F(2) * F(x) / (F(3) + abs(F(x)))
+WIDTHS = (1, 56, 43 + regression_features.SIGNALS, 50 + regression_features.ANCHORS)
 
 
 @kernel
@@ -143,8 +139,10 @@ def _towards_median(
 
 
 @kernel
-def _profiles(values: Array, known: Array, day: int, past: int, span: int, level: float) -> Array:
-    """[profile, position] over `past` known positions and those to come."""
+def _profiles(
+    values: Array, known: Array, day: int, past: int, span: int, level: float, weighings: Array
+) -> Array:
+    """[profile, position] over `past` known positions and those to come. Writes three weighings of days."""
     likeness, even = _weekday_likeness(values, known, day, len(values) - past, span), np.ones((1, span), F)
     by_day = np.ones((_PROFILES, _DAYS + 1), F)
     for back in range(1, _DAYS + 1):
@@ -153,6 +151,10 @@ def _profiles(values: Array, known: Array, day: int, past: int, span: int, level
         by_day[_WEEKLY, back] = by_day[_ALL, back] * (back % 7 == 0)
     _resemblance(values, known, day, max(day / 2, 1.0), 0.3, by_day[_SAME_DAY])
     _resemblance(values, known, day, max(day / 8, 1.0), 0.7, by_day[_SAME_HOURS])
+    for back in range(_DAYS + 1):
+        weighings[0, back] = by_day[_ALL, back]
+        weighings[1, back] = by_day[_ALL, back] * likeness[back % 7, past]
+        weighings[2, back] = np.sqrt(np.sqrt(by_day[_SAME_DAY, back] * by_day[_SAME_HOURS, back]))
     profiles, noise = np.full((_PROFILES + 1, span), level, F), np.empty(span, F)
     _average(values, known, day, past, by_day[_LIKE], likeness, profiles[_LIKE])
     typical = F(0)
@@ -199,6 +201,21 @@ def _lagged(misses: Array, known: Array, lag: int) -> tuple[float, float]:
     for i in range(len(misses) - lag):
         error += known[i] * known[U(i + lag)] * abs(misses[U(i + lag)] - correlation * misses[i])
     return correlation, error / count
+
+
+@kernel
+def _persistence(
+    misses: Array, known: Array, day: int, latest: int, lag: int, usual: float, unit: float
+) -> float:
+    """How much more of a miss than `usual` was left after `lag`, around this time on earlier days."""
+    square, reach = F(4) * unit * unit, max(day // 24, 1)
+    product = usual * square
+    for centre in range(latest - day, reach, -day):
+        for i in range(centre - reach, min(centre + reach + 1, len(misses) - lag)):
+            both = known[i] * known[i + lag] * (F(2) if i == centre else F(1))
+            product += both * misses[i] * misses[i + lag]
+            square += both * misses[i] * misses[i]
+    return product / square - usual
 
 
 @kernel
@@ -252,11 +269,26 @@ def _recent_misses(
     return misses, summary
 
 
-@kernel
 def fill(
     contexts: Array, day: int, steps: Array, inputs: Array, signals: Array, anchors: Array, placing: Array
 ) -> None:
     """See `features.describe`."""
+    weighings = np.empty((len(contexts), regression_features.WEIGHINGS, _DAYS + 1), F)
+    _fill(contexts, day, steps, inputs, signals, anchors, placing, weighings)
+    regression_features.fill(contexts, day, steps, weighings, placing, signals, anchors)
+
+
+@kernel
+def _fill(
+    contexts: Array,
+    day: int,
+    steps: Array,
+    inputs: Array,
+    signals: Array,
+    anchors: Array,
+    placing: Array,
+    weighings: Array,
+) -> None:
     end = contexts.shape[1]
     past = min(max(10 * day, 48), max(336, 2 * day), end)
     span, lately = past + steps.max() + 2, max(day // 2, 4)
@@ -273,7 +305,7 @@ def fill(
             values[i] = context[i] / size if context[i] > 0 else 0
         stale, count = end - 1 - newest, seen.sum() + F(1e-6)
         latest, level = max(past - 1 - stale, 2), _faded_mean(values, known, max(day, 4.0), 9.0)
-        profiles = _profiles(values, known, day, past, span, level)
+        profiles = _profiles(values, known, day, past, span, level, weighings[n])
         misses, summary = _recent_misses(recent, seen, profiles, latest, lately)
         now, before, short, daily, weekly = summary[0], summary[1], summary[2], summary[3], summary[4]
 
@@ -294,16 +326,16 @@ def fill(
         correlation, unit = _lagged(miss, seen, 1)
         unit = max(unit, abs(now[_USUAL] - before[_USUAL]) / F(12)) + least
         for p in range(_PROFILES):
-            shown[p], shown[9 + p] = _squash(now[p] / unit), _squash(daily[p] / unit)
+            shown[p], shown[9 + p] = squash(now[p] / unit), squash(daily[p] / unit)
             for kind in range(3):
                 reference = summary[5 + kind, _USUAL] if p else unit
                 contrast = np.log((summary[5 + kind, p] + least) / (reference + least))
-                shown[18 + 9 * kind + p] = _squash(contrast * (12 if p else 2))
-        shown[45], shown[46], shown[47] = correlation, _lagged(miss, seen, 2)[0], _squash(4 * swing)
-        shown[48], shown[49] = 2 * skew / square, _squash(np.sqrt(square / count) / unit - 1)
-        shown[50], shown[51] = _squash(day * 8 / (known.sum() + 1)), zeros / count
-        shown[52], shown[53] = _squash(amplitude / unit / 2), _squash((now[_USUAL] - before[_USUAL]) / unit)
-        shown[54], shown[55] = _squash(4 * robust_day / unit), _squash(4 * robust_days / unit)
+                shown[18 + 9 * kind + p] = squash(contrast * (12 if p else 2))
+        shown[45], shown[46], shown[47] = correlation, _lagged(miss, seen, 2)[0], squash(4 * swing)
+        shown[48], shown[49] = 2 * skew / square, squash(np.sqrt(square / count) / unit - 1)
+        shown[50], shown[51] = squash(day * 8 / (known.sum() + 1)), zeros / count
+        shown[52], shown[53] = squash(amplitude / unit / 2), squash((now[_USUAL] - before[_USUAL]) / unit)
+        shown[54], shown[55] = squash(4 * robust_day / unit), squash(4 * robust_days / unit)
 
         for k in range(len(steps)):
             lead, target = steps[k] + stale, past - 1 + steps[k]
@@ -327,18 +359,21 @@ def fill(
             for j, p in enumerate((_ALL, _SAME_DAY, _SAME_HOURS, _YESTERDAY)):
                 anchor[33 + j], anchor[37 + j] = now[p] - before[p], daily[p]
             anchor[41], anchor[42], anchor[43] = weekly[_USUAL], robust_day, robust_days
-            anchor[44], anchor[45] = short[_USUAL] * rise / 2, _squash((level - usual) / wide) * wide
+            anchor[44], anchor[45] = short[_USUAL] * rise / 2, squash((level - usual) / wide) * wide
             anchor[46] = robust_day * (spread_then - 1)
-            anchor[47] = _squash(now[_USUAL] / (spread_now * wide)) * spread_then * wide
-            for j in range(len(anchor)):
+            anchor[47] = squash(now[_USUAL] / (spread_now * wide)) * spread_then * wide
+            lasting = _persistence(miss, seen, day, latest, lead, correlation, unit)
+            anchor[48], anchor[49] = lasting * now[_USUAL], lasting * short[_USUAL]
+            for j in range(50):
                 anchor[j] = min(max(anchor[j] / wide, F(-40)), F(40))
             for j in range(27):
-                signal[j] = _squash(anchor[j])
-            signal[27], signal[28], signal[29] = lead == 1, 2 / (lead + 1), _squash(4 * lead / day)
-            signal[30], signal[31] = correlation, _squash(2 * np.log(wide / unit))
-            signal[32], signal[33] = _squash(2 * (usual - level) / (amplitude + wide)), _squash(rise)
-            signal[34], signal[35] = _squash(3 * np.log(spread_then)), _squash(3 * np.log(spread_now))
-            signal[36], signal[37] = _squash(base / wide / 3), _squash(stale)
-            signal[38] = _squash((profiles[_USUAL, target + 1] - profiles[_USUAL, target - 1]) / wide / 2)
-            signal[39] = _squash(2 * profiles[_SPREAD, target] / wide - 2)
+                signal[j] = squash(anchor[j])
+            signal[27], signal[28], signal[29] = lead == 1, 2 / (lead + 1), squash(4 * lead / day)
+            signal[30], signal[31] = correlation, squash(2 * np.log(wide / unit))
+            signal[32], signal[33] = squash(2 * (usual - level) / (amplitude + wide)), squash(rise)
+            signal[34], signal[35] = squash(3 * np.log(spread_then)), squash(3 * np.log(spread_now))
+            signal[36], signal[37] = squash(base / wide / 3), squash(stale)
+            signal[38] = squash((profiles[_USUAL, target + 1] - profiles[_USUAL, target - 1]) / wide / 2)
+            signal[39] = squash(2 * profiles[_SPREAD, target] / wide - 2)
+            signal[40], signal[41], signal[42] = squash(anchor[48]), squash(anchor[49]), squash(4 * lasting)
             placing[n, k, 0], placing[n, k, 1] = base * size, wide * size
