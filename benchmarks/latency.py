@@ -22,7 +22,7 @@ WARM_UP = 15  # Seconds, for each of the two.
 
 class Comparison(NamedTuple):
     trials: dict[str, Trial]
-    before: Scrape  # Around the trial "foregrant".
+    before: Scrape  # Around our trials.
     after: Scrape
 
     def during(self, name: str, **labels: str) -> float:
@@ -49,11 +49,18 @@ def _relay(broker: Broker, size: int) -> Iterator[Probe]:
         process.wait()
 
 
+def _joined(trials: list[Trial]) -> Trial:
+    milliseconds = np.concatenate([trial.milliseconds for trial in trials])
+    return Trial(milliseconds, float(np.mean([trial.answered for trial in trials])), trials[0].answer_bytes)
+
+
 def compare(seconds: float, also_unscraped: bool) -> Comparison:
     """Default settings, so training and snapshots are on.
 
-    The broker keeps getting faster as Java compiles it, so the relay runs half before us and half after.
+    The broker keeps getting faster as Java compiles it, so the relay runs half before us and half after,
+    and runs with and without scrapes take turns.
     """
+    turns = 6 if also_unscraped else 1
     with Broker() as broker, Deployment(broker.bootstrap) as deployment:
         worker = deployment.start().ready()
         ours = Probe(broker.bootstrap, deployment.input, deployment.output)
@@ -61,13 +68,16 @@ def compare(seconds: float, also_unscraped: bool) -> Comparison:
             floor.run(WARM_UP)
             first_half = floor.run(seconds / 2)
             before = worker.scrape()
-            trials = {"foregrant": ours.run(seconds, each_second=lambda: worker.get("/metrics"))}
+            scraped, unscraped = [], []
+            for _ in range(turns):
+                scraped.append(ours.run(seconds / turns, each_second=lambda: worker.get("/metrics")))
+                if also_unscraped:
+                    unscraped.append(ours.run(seconds / turns))
             after = worker.scrape()
-            if also_unscraped:
-                trials["foregrant, not scraped"] = ours.run(seconds)
             worker.stop()
-            halves = [first_half.milliseconds, floor.run(seconds / 2).milliseconds]
-            trials["empty relay"] = first_half._replace(milliseconds=np.concatenate(halves))
+            relayed = [first_half, floor.run(seconds / 2)]
+    parts = {"foregrant": scraped, "foregrant, not scraped": unscraped, "empty relay": relayed}
+    trials = {name: _joined(each) for name, each in parts.items() if each}
     return Comparison(trials, before, after)
 
 
