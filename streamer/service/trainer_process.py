@@ -29,6 +29,8 @@ def main(descriptor: int, priority: str) -> None:
     jobs: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_receive, args=(parent, jobs), daemon=True).start()
 
+    # Torch takes seconds to load, which are best spent before the first job.
+    import streamer.learning.lstm  # noqa: F401
     from streamer.learning import learn
 
     while True:

@@ -236,7 +236,6 @@ def test_columns_of_unusual_types():
 
 
 def test_arrow_times_in_pandas_keep_their_zone():
-    pytest.importorskip("pyarrow")
     frame = pd.DataFrame(ROWS, columns=["series", "time", "value"]).convert_dtypes(dtype_backend="pyarrow")
     assert_is_the_table(frame_trace(frame, TableOptions(timezone="Asia/Tokyo")))
 
